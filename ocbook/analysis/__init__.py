@@ -1,0 +1,1 @@
+"""Functions of a fitted model: scores, spectrum, state estimates and export."""

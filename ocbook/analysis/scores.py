@@ -1,0 +1,163 @@
+"""How well a model predicts runs that it has not seen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ocbook._base import Array, Result
+from ocbook.data.channels import Channels
+from ocbook.data.trajectories import Trajectories
+from ocbook.data.windows import Windows, chunks
+from ocbook.forecast import Forecaster
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False)
+class Scores(Result):
+    """Four values of r². A score is NaN when there is nothing to score, −inf on overflow.
+
+    Attributes:
+        one_step: x[k+1] from the true x[k].
+        n_step: x[k] for all k ≥ 1 from x[0] alone.
+        output: y[k] from the true x[k].
+        n_step_output: y[k] for all k ≥ 1 from x[0] alone.
+    """
+
+    one_step: float
+    n_step: float
+    output: float
+    n_step_output: float
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row, with a column per score."""
+        import pandas as pd
+
+        return pd.DataFrame(vars(self), index=["r²"])
+
+
+def score(model: Forecaster, data: Trajectories, *, centred: bool = False) -> Scores:
+    """r² = 1 − ‖X − X̂‖² / ‖X‖², pooled over runs and channels, skipping missed readings.
+
+    Each channel is first standardised with its training mean and deviation. With ``centred``,
+    the denominator is taken about the scored data's own mean instead, as in the usual r².
+    A model with delays starts from its first window and is scored on the samples after it.
+
+    >>> import ocbook as oc
+    >>> train, _, test = oc.systems.FiniteClosure().simulate(30).split()
+    >>> round(oc.score(oc.fit_direct(train, oc.Polynomial(3)), test).n_step, 6)
+    1.0
+    """
+    windows = _windows(model, data)
+    states, outputs = model.state_channels, model.output_channels
+    one_step, output = _Tally(states), _Tally(outputs)
+    n_step, n_step_output = _Tally(states), _Tally(outputs)
+    for rows in chunks(windows.rows, 512):
+        x, y = model.rollout(windows.states(rows), windows.u[rows, None])
+        followed = windows.remaining[rows] > 0
+        one_step.add(windows.x[rows[followed] + 1], x[followed, 1])
+        output.add(windows.y[rows], y[:, 0])
+    for rows, x, y in forecasts(model, windows):
+        n_step.add(windows.x[rows], x)
+        n_step_output.add(windows.y[rows], y)
+    return Scores(*(tally.r2(centred) for tally in (one_step, n_step, output, n_step_output)))
+
+
+def forecast_errors(model: Forecaster, data: Trajectories) -> Iterator[tuple[Array, Array]]:
+    """Forecast minus truth for states and outputs, in training deviations.
+
+    Each item covers runs of one length, as (runs, steps, channels). A missed reading is NaN, and
+    an overflowed forecast is infinite.
+    """
+    windows = _windows(model, data)
+    for rows, x, y in forecasts(model, windows):
+        yield (
+            _errors(windows.x[rows], x, model.state_channels),
+            _errors(windows.y[rows], y, model.output_channels),
+        )
+
+
+def forecast_error(model: Forecaster, data: Trajectories) -> float:
+    """The mean squared n-step error per channel, over states and outputs, in training variances.
+
+    Fits and searches choose between models by this one number.
+    """
+    tallies = _Tally(model.state_channels), _Tally(model.output_channels)
+    windows = _windows(model, data)
+    for rows, x, y in forecasts(model, windows):
+        tallies[0].add(windows.x[rows], x)
+        tallies[1].add(windows.y[rows], y)
+    counts = np.concatenate([tally.count for tally in tallies])
+    errors = np.concatenate([tally.error for tally in tallies])
+    return float(np.mean(errors[counts > 0] / counts[counts > 0]))
+
+
+def error_by_horizon(model: Forecaster, data: Trajectories) -> pd.DataFrame:
+    """Each channel's root-mean-square forecast error by time ahead, in training deviations."""
+    import pandas as pd
+
+    names = [*model.state_names, *model.output_names]
+    total, count = np.zeros((2, max(data.lengths) - model.delays, len(names)))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for parts in forecast_errors(model, data):
+            squares = np.concatenate(parts, axis=-1) ** 2
+            total[: squares.shape[1]] += np.nansum(squares, axis=0)
+            count[: squares.shape[1]] += (~np.isnan(squares)).sum(axis=0)
+        ahead = pd.Index(model.dt * np.arange(1, len(total) + 1), name="time ahead")
+        return pd.DataFrame(np.sqrt(total / count), ahead, names)
+
+
+def forecasts(model: Forecaster, windows: Windows) -> Iterator[tuple[Array, Array, Array]]:
+    """Forecast every run from its first window: the rows predicted, their states and outputs."""
+    firsts = np.flatnonzero((windows.position == model.delays - 1) & (windows.remaining > 0))
+    for steps in np.unique(windows.remaining[firsts]):
+        alike = firsts[windows.remaining[firsts] == steps]
+        rows = alike[:, None] + np.arange(1, steps + 1)
+        x, y = model.rollout(windows.states(alike), windows.u[rows - 1])
+        yield rows, x[:, 1:], y[:, 1:]
+
+
+def _windows(model: Forecaster, data: Trajectories) -> Windows:
+    model.require_match(data)
+    windows = Windows.of(data, model.delays)
+    if not len(windows.pairs):
+        raise ValueError(
+            f"No run has more than {model.delays} sample(s), so there is nothing to forecast. "
+            "Give longer runs."
+        )
+    return windows
+
+
+def _errors(truth: Array, predicted: Array, channels: Channels) -> Array:
+    if truth.shape[-1] != len(channels):  # outputs that only the model or only the data has
+        return np.full(predicted.shape, np.nan)
+    with np.errstate(over="ignore"):
+        return (np.where(np.isfinite(predicted), predicted, np.inf) - truth) / channels.scale
+
+
+class _Tally:
+    """Running sums, per channel, from which r² follows."""
+
+    def __init__(self, channels: Channels) -> None:
+        self.channels = channels
+        self.count, self.total, self.squares, self.error = np.zeros((4, len(channels)))
+
+    def add(self, truth: Array, predicted: Array) -> None:
+        if not truth.size or truth.shape[-1] != len(self.channels):
+            return
+        axes = tuple(range(truth.ndim - 1))
+        standard = self.channels.standardise(truth)
+        self.count += (~np.isnan(truth)).sum(axis=axes)
+        self.total += np.nansum(standard, axis=axes)
+        self.squares += np.nansum(standard**2, axis=axes)
+        with np.errstate(over="ignore"):
+            self.error += np.nansum(_errors(truth, predicted, self.channels) ** 2, axis=axes)
+
+    def r2(self, centred: bool) -> float:
+        spread = self.squares - centred * self.total**2 / np.maximum(self.count, 1)
+        return float(1 - self.error.sum() / spread.sum()) if spread.sum() > 0 else np.nan

@@ -1,0 +1,1 @@
+"""Runs of samples, the tables they come from, and the measured data set."""

@@ -1,0 +1,213 @@
+"""Many runs of one system, sampled at one interval."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ocbook._base import Array, Result, listed, summary_table
+from ocbook.data import validation
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Trajectories(Result):
+    """Runs of states x, sensor outputs y and inputs u. Runs may differ in length.
+
+    Args:
+        states: A list of (time, channel) arrays, one such array, or a (run, time, channel)
+            array. A 1-D run is one channel.
+        outputs: The same, with one row per state row. NaN means not measured.
+        dt: The time between samples.
+        inputs: The same. Row k is held from sample k to sample k + 1.
+        state_names, output_names, input_names: One name per channel.
+        run_names: One per run. Pieces of a cut run share a name, and stay together in a split.
+        start_times: The time of each run's first sample.
+        time_unit: A label for axes, such as ``"s"``.
+
+    >>> data = Trajectories([np.ones((5, 2)), np.ones((8, 2))], dt=0.5)
+    >>> len(data), data.lengths, data.state_names
+    (2, (5, 8), ('x1', 'x2'))
+    """
+
+    states: tuple[Array, ...]
+    outputs: tuple[Array, ...]
+    dt: float
+    inputs: tuple[Array, ...]
+    state_names: tuple[str, ...]
+    output_names: tuple[str, ...]
+    input_names: tuple[str, ...]
+    run_names: tuple[str, ...]
+    start_times: tuple[float, ...]
+    time_unit: str
+
+    def __init__(
+        self,
+        states: Any,
+        outputs: Any = None,
+        dt: float = 1.0,
+        *,
+        inputs: Any = None,
+        state_names: Sequence[str] | None = None,
+        output_names: Sequence[str] | None = None,
+        input_names: Sequence[str] | None = None,
+        run_names: Sequence[str] | None = None,
+        start_times: Sequence[float] | None = None,
+        time_unit: str = "",
+    ) -> None:
+        if not (isinstance(dt, Real) and 0 < float(dt) < np.inf):
+            raise ValueError(f"dt must be a positive number, the time between samples: {dt!r}.")
+        x = validation.as_runs("states", states)
+        if not x[0].shape[1]:
+            raise ValueError("states has no channels. Give at least one.")
+        y = validation.aligned_runs("outputs", outputs, x)
+        u = validation.aligned_runs("inputs", inputs, x)
+        if state_names is None:
+            validation.refuse_transposed(x)
+        fields = vars(self)
+        for kind, runs, names, prefix in (
+            ("state", x, state_names, "x"),
+            ("output", y, output_names, "y"),
+            ("input", u, input_names, "u"),
+        ):
+            fields[f"{kind}s"] = tuple(runs)
+            fields[f"{kind}_names"] = validation.channel_names(f"{kind}s", runs, names, prefix)
+            validation.refuse_non_finite(f"{kind}s", runs, fields[f"{kind}_names"])
+        fields.update(
+            dt=float(dt),
+            run_names=tuple(map(str, range(len(x)) if run_names is None else run_names)),
+            start_times=(0.0,) * len(x) if start_times is None else tuple(map(float, start_times)),
+            time_unit=time_unit,
+        )
+        for name in ("run_names", "start_times"):
+            if len(fields[name]) != len(x):
+                raise ValueError(
+                    f"{name} has {len(fields[name])} entries for {len(x)} runs. Give one per run."
+                )
+        self.__post_init__()
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def __getitem__(self, runs: int | slice | Sequence[int] | Array) -> Trajectories:
+        """The chosen runs, by index, slice, list or mask."""
+        chosen = np.atleast_1d(np.arange(len(self))[runs])
+        return self._pieces([(run, 0, len(self.states[run])) for run in chosen])
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        """The number of samples in each run."""
+        return tuple(map(len, self.states))
+
+    @property
+    def cuts(self) -> int:
+        """How many times a named run is interrupted, as by a missing sample."""
+        return len(self) - len(set(self.run_names))
+
+    def time(self, run: int = 0) -> Array:
+        """The sample times of one run."""
+        return self.start_times[run] + self.dt * np.arange(len(self.states[run]))
+
+    def between(self, start: int = 0, stop: int | None = None) -> Trajectories:
+        """Samples ``start`` up to but excluding ``stop`` of every run."""
+        return self._pieces(
+            [(run, *slice(start, stop).indices(n)[:2]) for run, n in enumerate(self.lengths)]
+        )
+
+    def at_least(self, samples: int) -> Trajectories:
+        """The runs that have at least this many samples."""
+        return self[np.array(self.lengths) >= samples]
+
+    def split(
+        self, shares: Sequence[float] = (1, 1, 1), *, seed: int = 0
+    ) -> tuple[Trajectories, ...]:
+        """Deal whole runs at random into parts: by default training, validation and test thirds.
+
+        With fewer runs than parts, each run is cut in time, earliest part first.
+        """
+        weights = np.asarray(shares, dtype=float)
+        if weights.ndim != 1 or len(weights) < 2 or not np.all((weights > 0) & (weights < np.inf)):
+            raise ValueError(f"shares must be two or more positive numbers, but is {shares!r}.")
+        groups: dict[str, list[int]] = {}
+        for run, name in enumerate(self.run_names):
+            groups.setdefault(name, []).append(run)
+        members = list(groups.values())
+        if len(members) < len(weights):
+            return self._split_in_time(members, weights)
+        order = np.random.default_rng(seed).permutation(len(members))
+        parts = np.split(order, _edges(len(members), weights)[1:-1])
+        return tuple(
+            self[sorted(run for group in part for run in members[group])] for part in parts
+        )
+
+    def with_noise(self, level: float, *, seed: int = 0) -> Trajectories:
+        """Add Gaussian noise to states and outputs, as a share of each channel's deviation."""
+        generator = np.random.default_rng(seed)
+
+        def noisy(runs: tuple[Array, ...]) -> tuple[Array, ...]:
+            deviation = level * np.nanstd(np.concatenate(runs), axis=0)
+            return tuple(run + deviation * generator.standard_normal(run.shape) for run in runs)
+
+        return replace(self, states=noisy(self.states), outputs=noisy(self.outputs))
+
+    def without_outputs(self) -> Trajectories:
+        """The same runs with the sensor left out."""
+        return replace(self, outputs=tuple(run[:, :0] for run in self.outputs), output_names=())
+
+    def to_frame(self) -> pd.DataFrame:
+        """A summary of the runs and channels."""
+        shortest, longest = min(self.lengths), max(self.lengths)
+        rows = {
+            "runs": len(self),
+            "samples per run": f"{shortest} to {longest}" if shortest < longest else shortest,
+            "dt": f"{self.dt:g} {self.time_unit}".strip(),
+            "states": listed(self.state_names),
+            "outputs": listed(self.output_names),
+            "inputs": listed(self.input_names),
+            "cuts": self.cuts,
+        }
+        return summary_table(rows)
+
+    def _split_in_time(self, members: list[list[int]], weights: Array) -> tuple[Trajectories, ...]:
+        parts: list[list[tuple[int, int, int]]] = [[] for _ in weights]
+        for runs in members:
+            total = sum(len(self.states[run]) for run in runs)
+            if total < 2 * len(weights):
+                raise ValueError(
+                    f"Run {self.run_names[runs[0]]!r} has {total} samples, too few to cut into "
+                    f"{len(weights)} parts. Give more runs or longer ones."
+                )
+            edges = _edges(total, weights)
+            for run in runs:
+                length = len(self.states[run])
+                inside = np.clip(edges, 0, length)
+                for part, start, stop in zip(parts, inside[:-1], inside[1:], strict=True):
+                    part.append((run, start, stop))
+                edges = edges - length
+        return tuple(map(self._pieces, parts))
+
+    def _pieces(self, pieces: list[tuple[int, int, int]]) -> Trajectories:
+        pieces = [(run, start, stop) for run, start, stop in pieces if start < stop]
+        if not pieces:
+            raise ValueError("The selection holds no samples. Choose at least one run and sample.")
+        return replace(
+            self,
+            states=tuple(self.states[run][start:stop] for run, start, stop in pieces),
+            outputs=tuple(self.outputs[run][start:stop] for run, start, stop in pieces),
+            inputs=tuple(self.inputs[run][start:stop] for run, start, stop in pieces),
+            run_names=tuple(self.run_names[run] for run, _, _ in pieces),
+            start_times=tuple(self.start_times[run] + start * self.dt for run, start, _ in pieces),
+        )
+
+
+def _edges(count: int, weights: Array) -> Array:
+    """Boundaries that share out ``count`` items by weight, leaving no part empty."""
+    edges = np.round(np.append(0, np.cumsum(weights)) / weights.sum() * count).astype(int)
+    rank = np.arange(len(edges))
+    return np.maximum.accumulate(np.clip(edges - rank, 0, count - len(weights))) + rank

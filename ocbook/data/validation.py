@@ -1,0 +1,112 @@
+"""Turn what users pass as runs into checked (time, channel) arrays."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ocbook._base import Array
+
+TRANSPOSED = "They look transposed: time must run along rows, so pass each run's transpose."
+
+
+def as_runs(name: str, values: Any) -> list[Array]:
+    """A list of 2-D float arrays, from a list of runs or one 1-D, 2-D or 3-D array."""
+    is_list = isinstance(values, list | tuple) and not (len(values) and np.isscalar(values[0]))
+    runs = list(values) if is_list or np.ndim(values) == 3 else [values]
+    if not runs:
+        raise ValueError(f"{name} holds no runs. Give at least one (time, channel) array.")
+    return [_as_run(f"{name}[{index}]", run) for index, run in enumerate(runs)]
+
+
+def _as_run(name: str, values: Any) -> Array:
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("it is complex; give real and imaginary parts as two channels")
+        run = np.ma.filled(np.asanyarray(values, dtype=float), np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}.") from None
+    if run.ndim not in (1, 2) or not len(run):
+        raise ValueError(f"{name} has shape {run.shape}. Give each run as (time, channel).")
+    return run[:, None] if run.ndim == 1 else run
+
+
+def aligned_runs(name: str, values: Any, states: list[Array]) -> list[Array]:
+    """Outputs or inputs, with one row per state row. ``None`` gives zero channels."""
+    if values is None:
+        return [np.empty((len(run), 0)) for run in states]
+    runs = as_runs(name, values)
+    if len(runs) == 1 < len(states) and runs[0].shape == (len(states), len(states[0])):
+        runs = [row[:, None] for row in runs[0]]  # one channel, given as (run, time)
+    if len(runs) != len(states):
+        raise ValueError(
+            f"{name} has {len(runs)} runs but states has {len(states)}. Give one per state run."
+        )
+    for index, (run, state) in enumerate(zip(runs, states, strict=True)):
+        if len(run) != len(state):
+            flipped = max(run.shape) == max(state.shape)
+            remedy = "Give one row per state row" + "; use NaN for a missed reading" * (
+                name == "outputs"
+            )
+            raise ValueError(
+                f"{name}[{index}] has {len(run)} samples but states[{index}] has {len(state)}. "
+                + (f"Their shapes are {run.shape} and {state.shape}. {TRANSPOSED}" * flipped
+                   or f"{remedy}.")
+            )  # fmt: skip
+    return runs
+
+
+def refuse_transposed(states: list[Array]) -> None:
+    """Refuse unnamed states with a handful of rows and many more columns."""
+    longest, total = max(map(len, states)), sum(map(len, states))
+    if states[0].shape[1] > 3 * longest and (longest <= 8 or total < 30):
+        raise ValueError(
+            f"states[0] has {len(states[0])} samples of {states[0].shape[1]} channels. "
+            f"{TRANSPOSED} If the data really is this wide, say so by giving state_names."
+        )
+
+
+def channel_names(
+    name: str, runs: list[Array], names: Sequence[str] | None, prefix: str
+) -> tuple[str, ...]:
+    """Check that all runs have the same channels, and name them."""
+    width = runs[0].shape[1]
+    for index, run in enumerate(runs):
+        if run.shape[1] != width:
+            flipped = len({len(run) for run in runs}) == 1 and len(run) < width
+            raise ValueError(
+                f"{name}[{index}] has {run.shape[1]} channels but {name}[0] has {width}. "
+                + (TRANSPOSED if flipped else "Give every run the same channels.")
+            )
+    if names is None:
+        return tuple(f"{prefix}{channel + 1}" for channel in range(width))
+    names = (names,) if isinstance(names, str) else tuple(map(str, names))
+    if len(names) != width:
+        raise ValueError(
+            f"{name} has {width} channels but {len(names)} names. Give one name per column, "
+            "with time along rows."
+        )
+    for repeated, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{count} {name} are named {repeated!r}. Give each its own name.")
+    return names
+
+
+def refuse_non_finite(name: str, runs: list[Array], names: tuple[str, ...]) -> None:
+    """Outputs may be NaN, which means not measured. Nothing else may be NaN or infinite."""
+    for index, run in enumerate(runs):
+        bad = np.isinf(run) if name == "outputs" else ~np.isfinite(run)
+        if bad.any():
+            sample, channel = np.argwhere(bad)[0]
+            remedy = (
+                "Use NaN for a missed reading."
+                if name == "outputs"
+                else "Cut the run in two there, as read_table does, or fill the value in."
+            )
+            raise ValueError(
+                f"{name}[{index}] is {run[sample, channel]} at sample {sample} of channel "
+                f"{names[channel]!r}. {remedy}"
+            )

@@ -1,0 +1,96 @@
+"""Delay windows and their successors. None of them spans two runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ocbook._base import Array, require_count
+from ocbook.data.trajectories import Trajectories
+
+CHUNK_ENTRIES = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """All samples end to end. A window is known by the row of its newest sample.
+
+    The window at ``row`` is followed, one application of K later, by that at ``row + stride``.
+
+    Attributes:
+        x, y, u: States, outputs and inputs, one row per sample.
+        position: How many samples of its run precede each row.
+        remaining: How many follow it.
+    """
+
+    x: Array
+    y: Array
+    u: Array
+    position: Array
+    remaining: Array
+    delays: int
+    stride: int
+
+    @classmethod
+    def of(cls, data: Trajectories, delays: int = 1, stride: int = 1) -> Windows:
+        """Index the windows of ``delays`` samples in ``data``."""
+        require_count("delays", delays)
+        require_count("stride", stride)
+        if stride > delays:
+            raise ValueError(
+                f"stride={stride} would skip samples with delays={delays}. "
+                "Use a stride of at most the number of delays."
+            )
+        lengths = np.array(data.lengths)
+        if lengths.min() < delays:
+            run = int(lengths.argmin())
+            raise ValueError(
+                f"Run {data.run_names[run]!r} (states[{run}]) has {lengths[run]} samples, too few "
+                f"for delays={delays}. Use fewer delays, or leave short runs out with "
+                f"data.at_least({delays + stride})."
+            )
+        position = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        remaining = np.repeat(lengths, lengths) - 1 - position
+        x, y, u = map(np.concatenate, (data.states, data.outputs, data.inputs))
+        return cls(x, y, u, position, remaining, delays, stride)
+
+    @cached_property
+    def rows(self) -> Array:
+        """Every window."""
+        return np.flatnonzero(self.position >= self.delays - 1)
+
+    @cached_property
+    def pairs(self) -> Array:
+        """The windows that have a successor."""
+        return self.rows[self.remaining[self.rows] >= self.stride]
+
+    @cached_property
+    def firsts(self) -> Array:
+        """Each run's first window, if it has a successor."""
+        return self.pairs[self.position[self.pairs] == self.delays - 1]
+
+    def states(self, rows: Array) -> Array:
+        """The windows' states side by side, newest first: (..., delays · n)."""
+        return _newest_first(self.x, rows, self.delays)
+
+    def outputs(self, rows: Array) -> Array:
+        """The outputs that W_h reads off each window, newest first: (..., stride · p)."""
+        return _newest_first(self.y, rows, self.stride)
+
+    def inputs(self, rows: Array) -> Array:
+        """The inputs that drive each window to its successor, newest first: (..., stride · m)."""
+        return _newest_first(self.u, rows + self.stride - 1, self.stride)
+
+
+def _newest_first(values: Array, rows: Array, count: int) -> Array:
+    block = np.take(values, rows[..., None] - np.arange(count), axis=0)
+    return block.reshape(*rows.shape, count * values.shape[1])
+
+
+def chunks(rows: Array, width: int) -> Iterator[Array]:
+    """Slices of ``rows`` small enough that a table of this width stays cheap to hold."""
+    length = max(CHUNK_ENTRIES // width, min(width, 2048))
+    return (rows[start : start + length] for start in range(0, len(rows), length))

@@ -1,0 +1,73 @@
+"""Observables learned by a small network. Only training them needs torch."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+import numpy as np
+
+from ocbook._base import Array, Immutable, require_count
+from ocbook.dictionaries.encoder import Encoder
+
+
+@dataclass(frozen=True)
+class Neural:
+    """``count`` observables, the outputs of one fully connected network.
+
+    Args:
+        count: How many observables to learn.
+        layers, width: The number of hidden layers, and of units in each.
+        recipe: ``"tuned"`` trains whitened observables on forecasts of many steps. ``"paper"``
+            is the paper's: ELU units, Adagrad, and the one-step loss.
+        steps: Gradient steps. The default depends on the recipe.
+
+    >>> Neural(6).size(2)
+    6
+    """
+
+    count: int
+    _: KW_ONLY
+    layers: int = 3
+    width: int = 32
+    recipe: Literal["tuned", "paper"] = "tuned"
+    steps: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("count", "layers", "width"):
+            require_count(f"Neural's {name}", getattr(self, name))
+        if self.steps is not None:
+            require_count("Neural's steps", self.steps)
+        if self.recipe not in ("tuned", "paper"):
+            raise ValueError(f"Neural's recipe must be 'tuned' or 'paper', but is {self.recipe!r}.")
+
+    def size(self, width: int) -> int:
+        """How many observables this adds."""
+        return self.count
+
+
+@dataclass(frozen=True, eq=False)
+class Network(Immutable):
+    """Layers z ← activation(z · weight + bias) on the encoded window. The last is linear."""
+
+    encoder: Encoder
+    weights: tuple[Array, ...]
+    biases: tuple[Array, ...]
+    activation: Literal["tanh", "elu"]
+
+    def __len__(self) -> int:
+        return len(self.biases[-1])
+
+    def __call__(self, windows: Array) -> Array:
+        z = self.encoder(windows)
+        for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
+            z = z @ weight + bias
+            if self.activation == "tanh":
+                z = np.tanh(z)
+            else:
+                z = np.maximum(z, 0) + np.expm1(np.minimum(z, 0))
+        return z @ self.weights[-1] + self.biases[-1]
+
+    def names(self, state_names: tuple[str, ...]) -> tuple[str, ...]:
+        """Numbered labels."""
+        return tuple(f"neural {j + 1}" for j in range(len(self)))

@@ -1,0 +1,77 @@
+"""Monomials of the state."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from math import comb
+
+import numpy as np
+
+from ocbook._base import Array, Immutable, require_count
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """All monomials of degree 2 to ``degree``. Degree 1 adds nothing, which gives linear DMD.
+
+    A state whose mean lies more than three deviations from zero is measured from its mean,
+    because its plain powers would be nearly parallel.
+
+    >>> Polynomial(3).size(2)
+    7
+    """
+
+    degree: int
+
+    def __post_init__(self) -> None:
+        require_count("Polynomial's degree", self.degree)
+
+    def size(self, width: int) -> int:
+        """How many observables this adds to ``width`` states."""
+        return comb(width + self.degree, width) - width - 1
+
+    def build(self, windows: Array) -> Monomials:
+        """The monomials for these training windows, in rising degree."""
+        width = windows.shape[1]
+        exponents = [
+            np.bincount(factors, minlength=width)
+            for degree in range(2, self.degree + 1)
+            for factors in combinations_with_replacement(range(width), degree)
+        ]
+        mean = windows.mean(axis=0)
+        origin = np.where(np.abs(mean) > 3 * windows.std(axis=0), mean, 0.0)
+        constant = np.ptp(windows, axis=0) == 0
+        origin[constant] = windows[0, constant]
+        return Monomials(np.array(exponents, dtype=np.int64).reshape(-1, width), origin)
+
+
+@dataclass(frozen=True, eq=False)
+class Monomials(Immutable):
+    """φ_j(x) = ∏ᵢ (xᵢ − originᵢ) ^ exponents[j, i]."""
+
+    exponents: Array
+    origin: Array
+
+    def __len__(self) -> int:
+        return len(self.exponents)
+
+    def __call__(self, windows: Array) -> Array:
+        values = np.ones((len(self), len(windows)))
+        for channel in np.flatnonzero(self.exponents.any(axis=0)):
+            powers = self.exponents[:, channel]
+            table = np.vander(windows[:, channel] - self.origin[channel], powers.max() + 1, True)
+            used = np.flatnonzero(powers)
+            values[used] *= table.T[powers[used]]
+        return values.T
+
+    def names(self, state_names: tuple[str, ...]) -> tuple[str, ...]:
+        """Formulas such as ``x1^2 x2``."""
+        factors = [
+            f"({name} {-origin:+.4g})" if origin else name
+            for name, origin in zip(state_names, self.origin, strict=True)
+        ]
+        return tuple(
+            " ".join(factors[i] + f"^{row[i]}" * int(row[i] > 1) for i in np.flatnonzero(row))
+            for row in self.exponents
+        )

@@ -1,0 +1,92 @@
+"""Cubic radial functions, used as they are or compressed to a few combinations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from ocbook._base import Array, Immutable, require_count
+from ocbook.dictionaries.encoder import Encoder
+
+
+@dataclass(frozen=True)
+class Radial:
+    """``count`` functions ‖x − centre‖³ of the standardised state, with well-spread centres.
+
+    >>> Radial(30).size(2)
+    30
+    """
+
+    count: int
+
+    def __post_init__(self) -> None:
+        require_count("Radial's count", self.count)
+
+    def size(self, width: int) -> int:
+        """How many observables this adds."""
+        return self.count
+
+    def build(self, windows: Array, first: int = 0, warp: bool = False) -> Kernels:
+        """Centre the functions on training windows, each the farthest from those before it."""
+        encoder = Encoder.of(windows, warp)
+        points = encoder(windows)
+        chosen, nearest = [first], np.full(len(points), np.inf)
+        while len(chosen) < self.count:
+            distance = scipy.spatial.distance.cdist(points[chosen[-1:]], points, "sqeuclidean")
+            np.minimum(nearest, distance[0], out=nearest)
+            chosen.append(int(nearest.argmax()))
+        return Kernels(encoder, points[chosen], None)
+
+
+@dataclass(frozen=True)
+class Compressed:
+    """The ``count`` combinations of many radial functions that matter most to a forecast.
+
+    It is found by linear algebra alone, so it is quick and needs no torch.
+
+    Args:
+        count: How many observables to keep.
+        centres: How many radial functions to combine, at most.
+
+    >>> Compressed(6).size(2)
+    6
+    """
+
+    count: int
+    centres: int = 300
+
+    def __post_init__(self) -> None:
+        require_count("Compressed's count", self.count)
+        require_count("Compressed's centres", self.centres, least=self.count)
+
+    def size(self, width: int) -> int:
+        """How many observables this adds."""
+        return self.count
+
+
+@dataclass(frozen=True, eq=False)
+class Kernels(Immutable):
+    """φ = ‖z − centres‖³ for the encoded window z, or (φ, z, 1) · mixing if that is given."""
+
+    encoder: Encoder
+    centres: Array
+    mixing: Array | None
+
+    def __len__(self) -> int:
+        return len(self.centres) if self.mixing is None else self.mixing.shape[1]
+
+    def __call__(self, windows: Array) -> Array:
+        z = self.encoder(windows)
+        values = scipy.spatial.distance.cdist(z, self.centres, "sqeuclidean")
+        values *= np.sqrt(values)
+        if self.mixing is None:
+            return values
+        count = len(self.centres)
+        return values @ self.mixing[:count] + z @ self.mixing[count:-1] + self.mixing[-1]
+
+    def names(self, state_names: tuple[str, ...]) -> tuple[str, ...]:
+        """Numbered labels."""
+        kind = "radial" if self.mixing is None else "compressed"
+        return tuple(f"{kind} {j + 1}" for j in range(len(self)))

@@ -1,0 +1,218 @@
+"""Forecasts, and what every model that makes them has in common."""
+
+from __future__ import annotations
+
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocbook._base import Array, Result, listed, require_count
+from ocbook.data.channels import Channels
+from ocbook.data.trajectories import Trajectories
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DIVERGED = 1e9  # training deviations from the training mean
+MOST_FORECAST_VALUES = 2**28
+
+
+class DivergenceWarning(RuntimeWarning):
+    """A forecast left every plausible range."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Forecast(Result):
+    """Predicted samples. Row 0 is the last sample given, and a batch adds a leading axis.
+
+    Attributes:
+        time: Time since row 0, (steps + 1,).
+        states: (steps + 1, n).
+        outputs: (steps + 1, p).
+    """
+
+    time: Array
+    states: Array
+    outputs: Array
+    state_names: tuple[str, ...]
+    output_names: tuple[str, ...]
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per sample and one column per channel, indexed by time, and run in a batch."""
+        import pandas as pd
+
+        values = np.concatenate([self.states, self.outputs], axis=-1)
+        index = pd.Index(self.time, name="time")
+        if values.ndim == 3:
+            index = pd.MultiIndex.from_product([pd.RangeIndex(len(values), name="run"), index])
+        columns = [*self.state_names, *self.output_names]
+        return pd.DataFrame(values.reshape(len(index), -1), index, columns)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class History(Result):
+    """Training loss and validation error at the steps where they were recorded."""
+
+    step: Array
+    loss: Array
+    validation: Array
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per recorded step."""
+        import pandas as pd
+
+        return pd.DataFrame(vars(self)).set_index("step")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Forecaster(Result, ABC):
+    """Anything that ``score`` accepts.
+
+    Attributes:
+        dt: The time between samples.
+        delays: Samples in a window.
+        stride: Samples that one step of the model advances.
+        state_channels, output_channels, input_channels: Names, training means and deviations.
+        history: The course of gradient training, if there was any.
+    """
+
+    state_channels: Channels
+    output_channels: Channels
+    input_channels: Channels
+    dt: float
+    time_unit: str = ""
+    delays: int = 1
+    stride: int = 1
+    history: History | None = None
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        """The states' names."""
+        return self.state_channels.names
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        """The outputs' names."""
+        return self.output_channels.names
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """The inputs' names."""
+        return self.input_channels.names
+
+    def predict(self, x0: ArrayLike, steps: int, inputs: ArrayLike | None = None) -> Forecast:
+        """Forecast ``steps`` samples from ``x0`` alone.
+
+        Args:
+            x0: (n,), or (batch, n). With delays, (delays, n) or (batch, delays, n), oldest first.
+            steps: Samples to forecast, whatever the stride.
+            inputs: (steps, m) or (batch, steps, m), starting at the last sample given. One more
+                row is accepted and unused, so that a run's own inputs can be passed.
+        """
+        require_count("steps", steps, least=0)
+        windows = self.as_windows(x0)
+        if windows.ndim > 2:
+            raise ValueError(f"x0 has shape {np.shape(x0)}. Give one batch axis at most.")
+        batch = np.atleast_2d(windows)
+        values = len(batch) * (steps + 1) * (len(self.state_names) + len(self.output_names))
+        if values > MOST_FORECAST_VALUES:
+            raise ValueError(
+                f"This forecast would hold {values:,} values; the limit is "
+                f"{MOST_FORECAST_VALUES:,}. Forecast fewer steps or fewer runs at a time."
+            )
+        states, outputs = self.rollout(batch, self._as_inputs(inputs, len(batch), steps))
+        if windows.ndim == 1:
+            states, outputs = states[0], outputs[0]
+        return self.as_forecast(states, outputs)
+
+    @abstractmethod
+    def rollout(self, windows: Array, inputs: Array) -> tuple[Array, Array]:
+        """States and outputs from (batch, delays · n) and (batch, steps, m), unchecked."""
+
+    def as_forecast(self, states: Array, outputs: Array) -> Forecast:
+        """Label the result of a rollout, and warn if it diverged."""
+        reach = np.abs(self.state_channels.mean) + DIVERGED * self.state_channels.scale
+        sane = np.abs(states) < reach
+        if not sane.all():
+            step = np.argwhere(~sane)[:, -2].min()
+            warnings.warn(
+                f"The forecast diverges at step {step}. Fit with stable=True, or start nearer "
+                "to the training data.",
+                DivergenceWarning,
+                stacklevel=3,
+            )
+        time = self.dt * np.arange(states.shape[-2])
+        return Forecast(time, states, outputs, self.state_names, self.output_names)
+
+    def as_windows(self, x: ArrayLike) -> Array:
+        """Check states given oldest first, and flatten each window to newest first."""
+        x, n = np.asarray(x, dtype=float), len(self.state_names)
+        shape = (n,) if self.delays == 1 else (self.delays, n)
+        if n == 1 and x.shape == shape[:-1]:
+            x = x[..., None]
+        if x.shape[-len(shape) :] != shape:
+            raise ValueError(
+                f"The state has shape {x.shape}, but this model needs {shape}, or a batch of "
+                f"those: {self.delays} sample(s) of {listed(self.state_names)}, oldest first."
+            )
+        if not np.isfinite(x).all():
+            name = self.state_names[np.argwhere(~np.isfinite(x))[0, -1]]
+            raise ValueError(f"State {name!r} is NaN or infinite. Give a measured value.")
+        return x if self.delays == 1 else x[..., ::-1, :].reshape(*x.shape[:-2], -1)
+
+    def require_match(self, data: Trajectories) -> None:
+        """Refuse data whose channels or sampling differ from the model's."""
+        require_same_kind(self, data, "The data", "the model")
+
+    def _as_inputs(self, inputs: ArrayLike | None, batch: int, steps: int) -> Array:
+        m = len(self.input_names)
+        if inputs is None and not (m and steps):
+            return np.empty((batch, steps, m))
+        u = np.asarray(np.nan if inputs is None else inputs, dtype=float)
+        u = u[:, None] if u.ndim == 1 else u
+        if u.shape[-2:] not in ((steps, m), (steps + 1, m)) or u.shape[:-2] not in ((), (batch,)):
+            given = "none were given" if inputs is None else f"they have shape {u.shape}"
+            raise ValueError(
+                f"This model's inputs are: {listed(self.input_names)}. Give inputs of shape "
+                f"({steps}, {m}), or one such array per forecast; {given}."
+            )
+        if not np.isfinite(u).all():
+            raise ValueError("inputs holds NaN or infinite values. Give a value for every step.")
+        return np.broadcast_to(u[..., :steps, :], (batch, steps, m))
+
+    def _summary(self) -> dict[str, object]:
+        return {
+            "states": listed(self.state_names),
+            "outputs": listed(self.output_names),
+            "inputs": listed(self.input_names),
+            "dt": f"{self.dt:g} {self.time_unit}".strip(),
+            "delays, stride": f"{self.delays}, {self.stride}",
+        }
+
+
+def require_same_kind(
+    known: Forecaster | Trajectories, data: Trajectories, name: str, known_name: str
+) -> None:
+    """Refuse ``data`` unless its channels and sampling fit. Either side may lack outputs."""
+    if not isinstance(data, Trajectories):
+        raise TypeError(f"{name} is a {type(data).__name__}. Wrap it in Trajectories.")
+    for kind in ("state", "output", "input"):
+        ours, theirs = getattr(known, f"{kind}_names"), getattr(data, f"{kind}_names")
+        if kind == "output" and not (ours and theirs):
+            continue
+        moved = any(a != b and b in ours for a, b in zip(ours, theirs, strict=False))
+        if len(ours) != len(theirs) or moved:
+            raise ValueError(
+                f"{name} has the {kind}s {listed(theirs)}, but {known_name} has {listed(ours)}. "
+                "Give the same channels in the same order."
+            )
+    # Two recordings on one jittery clock give slightly different intervals.
+    if abs(data.dt / known.dt - 1) > 0.01:
+        raise ValueError(
+            f"{name} has dt = {data.dt:g}, but {known_name} has dt = {known.dt:g}. "
+            "Sample both at the same interval."
+        )
