@@ -24,17 +24,22 @@ def lift_windows(features: tuple[Features, ...], windows: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty(Immutable):
-    """What a Kalman filter needs to know about a fit, in the coordinates of ψ and y.
+    """What a Kalman filter needs to know about a fit.
+
+    It describes z = (ψ − mean) / scale, without the constant, and standardised outputs. Each
+    covariance is held as a root R, with covariance RᵀR, which stays small for wide data.
 
     Attributes:
-        prior_mean, prior_covariance: The spread of ψ at the start of a run.
-        process_covariance: Of ψ(x[k+1]) − K ψ(x[k]) − B u[k].
+        mean, scale: Of ψ over the training runs, (size − 1,).
+        prior_root: The spread of z when nothing has been measured.
+        process_root: The spread of z[k+1] about its prediction from z[k].
         output_variance: Of each entry of y[k] − W_h ψ(x[k]).
     """
 
-    prior_mean: Array
-    prior_covariance: Array
-    process_covariance: Array
+    mean: Array
+    scale: Array
+    prior_root: Array
+    process_root: Array
     output_variance: Array
 
 

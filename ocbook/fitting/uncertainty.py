@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from ocbook._base import Array
+from ocbook.data.channels import mean_and_scale
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
 from ocbook.model import Model, Uncertainty, lift_windows
 
-MOST_SAMPLES = 4000
+MOST_SAMPLES = 2000
 
 
 def measure_uncertainty(
@@ -19,11 +21,19 @@ def measure_uncertainty(
     rows = windows.pairs[:: -(-len(windows.pairs) // MOST_SAMPLES)]
     now = lift_windows(model.features, windows.states(rows))
     later = lift_windows(model.features, windows.states(rows + model.stride))
+    mean, scale = mean_and_scale(now[:, :-1])
     residual = later - now @ model.K.T - windows.inputs(rows) @ model.B.T
-    misfit = windows.outputs(rows) - now @ model.W_h.T
-    return Uncertainty(
-        now.mean(axis=0),
-        np.cov(now.T),
-        residual.T @ residual / len(rows),
-        np.nanmean(misfit**2, axis=0),
+    misfit = (windows.outputs(rows) - now @ model.W_h.T) / np.tile(
+        model.output_channels.scale, model.stride
     )
+    return Uncertainty(
+        mean,
+        scale,
+        _root((now[:, :-1] - mean) / scale),
+        _root(residual[:, :-1] / scale),
+        np.nansum(misfit**2, axis=0) / len(rows),
+    )
+
+
+def _root(samples: Array) -> Array:
+    return np.linalg.qr(samples, mode="r") / np.sqrt(len(samples))

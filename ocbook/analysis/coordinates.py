@@ -1,0 +1,59 @@
+"""A model in standardised coordinates, where no tolerance depends on the user's units."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ocbook._base import Array
+from ocbook.model import Model
+
+
+@dataclass(frozen=True)
+class Standardised:
+    """z⁺ = A z + B u + drift and ỹ = C z + offset, for z = (ψ − mean) / scale.
+
+    z leaves out the constant, ỹ is the standardised output, and u keeps the user's units.
+    """
+
+    mean: Array
+    scale: Array
+    A: Array
+    B: Array
+    drift: Array
+    C: Array
+    offset: Array
+
+    @classmethod
+    def of(cls, model: Model) -> Standardised:
+        """Standardise by the training data, as far as the model remembers it."""
+        require_model(model)
+        if model.uncertainty is None:
+            mean, scale = np.zeros(model.size - 1), np.ones(model.size - 1)
+            scale[: model.delays * len(model.state_names)] = np.tile(
+                model.state_channels.scale, model.delays
+            )
+        else:
+            mean, scale = model.uncertainty.mean, model.uncertainty.scale
+        centre = np.append(mean, 1)
+        y_mean = np.tile(model.output_channels.mean, model.stride)
+        y_scale = np.tile(model.output_channels.scale, model.stride)
+        return cls(
+            mean,
+            scale,
+            A=model.K[:-1, :-1] * scale / scale[:, None],
+            B=model.B[:-1] / scale[:, None],
+            drift=(model.K[:-1] @ centre - mean) / scale,
+            C=model.W_h[:, :-1] * scale / y_scale[:, None],
+            offset=(model.W_h @ centre - y_mean) / y_scale,
+        )
+
+
+def require_model(model: object) -> None:
+    """Refuse anything that has no K."""
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"model must be a Koopman model, but is a {type(model).__name__}. "
+            "Use the result of fit_direct, fit_sequential or fit_dynamics."
+        )
