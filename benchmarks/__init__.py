@@ -1,0 +1,1 @@
+"""Measurements too long for a chapter. Run them with ``python -m benchmarks``."""
