@@ -1,0 +1,38 @@
+# Build with `make book`, which executes the chapters first. Jupyter Book itself executes nothing.
+title: Output-constrained Koopman operators
+author: the ocbook contributors
+copyright: ""
+only_build_toc_files: true
+exclude_patterns: [.venv]
+
+execute:
+  execute_notebooks: "off"
+  stderr_output: error
+
+parse:
+  myst_enable_extensions: [amsmath, colon_fence, dollarmath]
+
+repository:
+  url: ""
+
+sphinx:
+  recursive_update: true
+  extra_extensions:
+    - sphinx.ext.autodoc
+    - sphinx.ext.napoleon
+    - sphinx_proof
+    - sphinx_exercise
+    - sphinx-mathjax-offline
+  config:
+    myst_heading_anchors: 4
+    myst_url_schemes: {http: null, https: null, site: "{{path}}#{{fragment}}"}
+    nb_merge_streams: true
+    autodoc_typehints: none
+    autodoc_member_order: bysource
+    napoleon_use_param: false
+    napoleon_use_rtype: false
+    napoleon_custom_sections: [[Attributes, params_style]]
+    html_show_copyright: false
+    html_context: {default_mode: auto}
+    html_theme_options:
+      navbar_persistent: []  # without it the mobile menu does not open

@@ -1,0 +1,44 @@
+format: jb-book
+root: book/index
+parts:
+  - caption: Start here
+    chapters:
+      - file: book/start/first-fit
+  - caption: Theory
+    chapters:
+      - file: book/theory/dmd-to-koopman
+      - file: book/theory/outputs
+      - file: book/theory/observability
+      - file: book/theory/existence
+      - file: book/theory/direct-and-sequential
+      - file: book/theory/standardising
+  - caption: Worked examples
+    chapters:
+      - file: book/examples/finite-closure
+      - file: book/examples/mems
+      - file: book/examples/clock
+      - file: book/examples/plates
+  - caption: Putting models to work
+    chapters:
+      - file: book/work/own-data
+      - file: book/work/choosing
+      - file: book/work/trust
+      - file: book/work/estimation
+      - file: book/work/control
+      - file: book/work/operator-inference
+      - file: book/work/parametric
+      - file: book/work/benchmarks
+  - caption: Reference
+    chapters:
+      - file: book/reference/api
+      - file: book/reference/notation
+      - file: book/reference/poor-fit
+      - file: book/reference/limits
+      - file: book/reference/accuracy
+      - file: book/reference/tables
+      - file: book/reference/model-file
+      - file: book/reference/statements
+      - file: book/reference/differences
+      - file: book/reference/bibliography
+      - file: book/reference/build
+      - file: book/reference/contributing

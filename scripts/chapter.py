@@ -1,0 +1,74 @@
+"""Build one page alone: ``python -m scripts.chapter book/examples/mems.md seed=1``."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import base64
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import nbformat
+
+from scripts import conventions, execute, stage
+from scripts.pages import ROOT, BookError, Page, code_cells
+from scripts.site import write_site
+
+
+def build_chapter(page: Page, overrides: dict[str, Any], *, html: bool = True) -> Path:
+    """Write the page's notebook, figures and HTML to a folder of its own, and return that."""
+    if not page.path.is_file():
+        raise BookError(f"There is no {page.name}.md. Name a page, such as book/start/first-fit.")
+    execute.prepare_kernels()
+    run = execute.run(page, overrides)
+    folder = page.root / "_build" / "chapters" / page.path.stem
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    nbformat.write(stage.for_download(run), folder / f"{page.path.stem}.ipynb")
+    figures = 0
+    for cell in code_cells(run.notebook):
+        for output in cell.outputs:
+            data = output.get("data", {})
+            if stage.is_figure(output):
+                figures += 1
+                (folder / f"figure-{figures}.png").write_bytes(base64.b64decode(data["image/png"]))
+                print(f"[{folder / f'figure-{figures}.png'}]")
+            else:
+                print(output.get("text") or data.get("text/markdown") or data.get("text/plain", ""))
+    print(f"{page.name}: {'unchanged, ' * run.reused}{run.seconds:.0f} s")
+    for problem in conventions.problems(run):
+        print(problem, file=sys.stderr)
+    if html:
+        toc = f"format: jb-book\nroot: {page.name}\n"
+        print(f"Open {write_site([run], folder, strict=False, toc=toc)}")
+    return folder
+
+
+def override(argument: str) -> tuple[str, Any]:
+    """``name=value``, where the value is a Python literal or else plain text."""
+    name, equals, text = argument.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{argument!r} is not of the form name=value")
+    try:
+        return name, ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return name, text
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m scripts.chapter", description=__doc__)
+    parser.add_argument("page", help="such as book/start/first-fit.md")
+    parser.add_argument("overrides", nargs="*", type=override, metavar="name=value")
+    parser.add_argument("--no-html", action="store_true", help="stop after the figures")
+    arguments = parser.parse_intermixed_args()
+    page = Page(ROOT, arguments.page.removesuffix(".md"))
+    try:
+        build_chapter(page, dict(arguments.overrides), html=not arguments.no_html)
+    except BookError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

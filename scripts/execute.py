@@ -1,0 +1,152 @@
+"""Run a chapter with papermill, unless its last run still holds."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from nbformat import NotebookNode
+
+from scripts.pages import CHECK, BookError, Page, code_cells, has_tag, parameter_names
+
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+WIDGET_STATE = "application/vnd.jupyter.widget-state+json"
+SECONDS_PER_CELL = 1800
+
+
+@dataclass(frozen=True)
+class Run:
+    """A page with its outputs, the parameters overridden, and how long it took when it ran."""
+
+    page: Page
+    notebook: NotebookNode
+    overrides: dict[str, Any]
+    seconds: float = 0.0
+    reused: bool = False
+
+
+def prepare_kernels() -> None:
+    """Give the kernels that this process starts one thread, one hash seed and this Python."""
+    threads = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+    os.environ.update(
+        dict.fromkeys(threads, "1"),
+        PYTHONHASHSEED="0",
+        JUPYTER_PATH=str(Path(sys.prefix, "share", "jupyter")),
+    )
+    if folder := os.environ.get("OCBOOK_DATA"):  # kernels run in another folder
+        os.environ["OCBOOK_DATA"] = str(Path(folder).expanduser().resolve())
+    import matplotlib.font_manager  # noqa: F401  (its first scan writes to stderr)
+
+
+def run(page: Page, overrides: dict[str, Any] | None = None, *, plates: bool = True) -> Run:
+    """Execute the page's code, or take the outputs from a run of the same code and library."""
+    notebook, overrides = page.read(plates=plates), overrides or {}
+    names = parameter_names(notebook)
+    for name in overrides:
+        if name not in names:
+            raise BookError(
+                f"{page.name} has no parameter {name!r}. It has: {', '.join(names) or 'none'}."
+            )
+    cells = code_cells(notebook)
+    if not cells:
+        return Run(page, notebook, overrides)
+    parameters = overrides or ({CHECK: True} if CHECK in names else {})
+    code = [(cell.source, has_tag(cell, "parameters")) for cell in cells]
+    key = hashlib.sha256(repr((code, parameters, _environment(page.root))).encode()).hexdigest()
+    folder = page.root / "_build" / "cache" / page.name
+    saved = folder / ("overridden.json" if overrides else "default.json")
+    record = json.loads(saved.read_bytes()) if saved.exists() else {}
+    reused = record.get("key") == key
+    if not reused:
+        start = time.perf_counter()
+        record = {"key": key, "outputs": _execute(page, notebook, parameters)}
+        record["seconds"] = time.perf_counter() - start
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as partial:
+            json.dump(record, partial)
+        Path(partial.name).replace(saved)
+    for count, (cell, outputs) in enumerate(zip(cells, record["outputs"], strict=True), 1):
+        cell.update(outputs=nbformat.from_dict(outputs), execution_count=count)
+    return Run(page, notebook, overrides, record["seconds"], reused)
+
+
+@cache
+def _environment(root: Path) -> str:
+    """A digest of all that outputs depend on besides the chapter: library, packages, this file."""
+    files = [file for file in sorted((root / "ocbook").rglob("*")) if file.is_file()]
+    digest = hashlib.sha256(Path(__file__).read_bytes())
+    for file in files:
+        if "__pycache__" not in file.parts:
+            digest.update(file.relative_to(root).as_posix().encode() + file.read_bytes())
+    packages = sorted({(package.name, package.version) for package in distributions()})
+    digest.update(repr((sys.version, packages)).encode())
+    return digest.hexdigest()
+
+
+def _execute(page: Page, notebook: NotebookNode, parameters: dict[str, Any]) -> list[list[Any]]:
+    # An empty working folder shows that the notebook needs no file from the repository.
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "chapter.ipynb")
+        nbformat.write(notebook, source)
+        try:
+            executed = papermill.execute_notebook(
+                source,
+                None,
+                parameters,
+                kernel_name="python3",
+                language="python",
+                progress_bar=False,
+                execution_timeout=SECONDS_PER_CELL,
+                extra_arguments=[
+                    f"--IPKernelApp.exec_lines=__import__('os').chdir({folder!r})",
+                    "--InlineBackend.figure_formats=retina",
+                    "--HistoryManager.enabled=False",
+                    "--IPKernelApp.log_level=ERROR",
+                ],
+            )
+        except papermill.PapermillExecutionError as error:
+            raise BookError(f"{page.name} failed:\n{_plain(error.traceback)}") from None
+    widgets = executed.metadata.get("widgets", {}).get(WIDGET_STATE, {}).get("state", {})
+    results = []
+    for cell in code_cells(executed):
+        outputs = list(_static(cell.outputs, widgets))
+        for output in outputs:
+            if output["output_type"] == "error" or output.get("name") == "stderr":
+                said = _plain(output.get("traceback") or [output["text"]])
+                raise BookError(f"{page.name} wrote to stderr:\n{said}\nin:\n{cell.source}")
+        if not has_tag(cell, "injected-parameters"):
+            results.append(outputs)
+    return results
+
+
+def _static(outputs: list[Any], widgets: dict[str, Any]) -> Iterator[Any]:
+    """Outputs with each widget replaced by what it showed at its starting values."""
+    for output in outputs:
+        if view := output.get("data", {}).get(WIDGET_VIEW):
+            yield from _shown(view["model_id"], widgets)
+        else:
+            yield output
+
+
+def _shown(model: str, widgets: dict[str, Any]) -> Iterator[Any]:
+    state = widgets[model]["state"]
+    yield from _static(state.get("outputs", []), widgets)
+    for child in state.get("children", []):
+        yield from _shown(child.removeprefix("IPY_MODEL_"), widgets)
+
+
+def _plain(lines: list[str]) -> str:
+    return re.sub(r"\x1b\[[\d;]*m", "", "\n".join(lines))

@@ -1,0 +1,127 @@
+"""The book's pages, read as notebooks."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import jupytext
+from nbformat import NotebookNode
+from nbformat.v4 import new_markdown_cell, new_notebook
+from sphinx_external_toc.parsing import parse_toc_yaml
+
+ROOT = Path(__file__).resolve().parent.parent
+CHECK = "check_claims"
+NEEDS_PLATES = "<!-- needs the plates -->"
+NO_PLATES = """:::{warning}
+This part needs the measured plates, which could not be downloaded when the book was built.
+Build it again with a connection, or with `OCBOOK_DATA` naming a folder that holds the files.
+:::"""
+FENCED = re.compile(r"^(`{3,})(?!\{).*?^\1$", re.MULTILINE | re.DOTALL)
+LINK = re.compile(r"\]\((?P<file>[\w./-]+\.md)(?:#(?P<part>[^)\s]+))?\)")
+FILE_READ = re.compile(r'Path\("([^"]+)"\)\.read_text\(\)')
+LABEL = re.compile(r"^(?::label: +|\$\$ +\(|\((?=\S+\)=$))([\w:-]+)", re.MULTILINE)
+
+
+class BookError(Exception):
+    """A fault in the book or in how its build was asked for."""
+
+
+@dataclass(frozen=True)
+class Page:
+    """A MyST file. ``name`` is its entry in the table of contents, such as ``book/index``."""
+
+    root: Path
+    name: str
+
+    @property
+    def path(self) -> Path:
+        return self.root / f"{self.name}.md"
+
+    @property
+    def text(self) -> str:
+        return self.path.read_text(encoding="utf-8")
+
+    @property
+    def is_notebook(self) -> bool:
+        return bool(re.match(r"---\n(?:.+\n)*?kernelspec:", self.text))
+
+    @property
+    def labels(self) -> set[str]:
+        """The names of its theorems, exercises, equations and other explicit targets."""
+        return set(LABEL.findall(FENCED.sub("", self.text)))
+
+    def linked(self, file: str) -> Page:
+        """The page that a relative link on this one leads to."""
+        target = (self.path.parent / file).resolve().relative_to(self.root.resolve())
+        return Page(self.root, target.with_suffix("").as_posix())
+
+    def read(self, *, plates: bool = True) -> NotebookNode:
+        """Its cells, without the sections that need the plates if these are missing."""
+        if self.is_notebook:
+            notebook = jupytext.reads(self.text, fmt="md:myst")
+        else:
+            notebook = new_notebook(cells=[new_markdown_cell(self.text)])
+        for cell in code_cells(notebook):
+            if has_tag(cell, "recorded"):  # so that a downloaded notebook stands alone
+                cell.source = FILE_READ.sub(self._quoted, cell.source)
+        if not plates:
+            notebook.cells = list(_without_plates(notebook.cells))
+        return notebook
+
+    def _quoted(self, read: re.Match[str]) -> str:
+        return repr((self.path.parent / read[1]).read_text(encoding="utf-8"))
+
+
+def contents(root: Path) -> list[Page]:
+    """Every page, in reading order."""
+    site = parse_toc_yaml(root / "_toc.yml")
+    return [Page(root, name) for name in (site.root.docname, *site.root.child_files())]
+
+
+def code_cells(notebook: NotebookNode) -> list[NotebookNode]:
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def has_tag(cell: NotebookNode, tag: str) -> bool:
+    return tag in cell.metadata.get("tags", ())
+
+
+def parameter_names(notebook: NotebookNode) -> list[str]:
+    """The names that the ``parameters`` cell assigns."""
+    source = "\n".join(cell.source for cell in notebook.cells if has_tag(cell, "parameters"))
+    return [
+        node.id
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    ]
+
+
+def split_before(pattern: str, source: str) -> list[str]:
+    """Cut Markdown before each line that matches, except in code examples."""
+    masked = FENCED.sub(lambda fence: " " * len(fence[0]), source)
+    cuts = [0, *(line.start() for line in re.finditer(f"^(?:{pattern})", masked, re.MULTILINE))]
+    pieces = (source[a:b].strip("\n") for a, b in zip(cuts, [*cuts[1:], None], strict=True))
+    return [piece for piece in pieces if piece]
+
+
+def _without_plates(cells: list[NotebookNode]) -> Iterator[NotebookNode]:
+    dropped_depth = 0
+    for cell in cells:
+        if cell.cell_type == "code":
+            if not dropped_depth:
+                yield cell
+            continue
+        for section in split_before("#+ ", cell.source):
+            depth = len(section) - len(section.lstrip("#"))
+            heading, _, body = section.partition("\n")
+            if 0 < depth <= dropped_depth:
+                dropped_depth = 0
+            if depth and not dropped_depth and body.lstrip().startswith(NEEDS_PLATES):
+                dropped_depth = depth
+                yield new_markdown_cell(f"{heading}\n\n{NO_PLATES}")
+            elif not dropped_depth:
+                yield new_markdown_cell(section)
