@@ -1,0 +1,83 @@
+"""Measured gene circuits in E. coli, from a plate reader."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from ocbook.data.trajectories import Trajectories
+
+ADDRESS = (
+    "https://raw.githubusercontent.com/microsoft/vi-hds/"
+    "007b40a13342ca5410126ea122585a12fba60137/data/"
+)
+SHA256 = {
+    "140916": "f0b5304db0fbcaddd32d54257964b5b3136687c272028a677a057e7db5d6d3b0",
+    "140930": "f38530f862f3b82f86a867b0185ba9881695e17b4fca352e66af614dffb9b698",
+}
+REPORTERS = ("mRFP1", "EYFP", "ECFP")
+
+
+def load_plate(plate: str) -> Trajectories:
+    """One of two replicate 96-well plates, ``"140916"`` or ``"140930"``, with a run per well.
+
+    The states are the natural logarithms of three fluorescence readings, and the output is that
+    of the optical density. Background is not subtracted. Reads are evenly spaced to about 1 %,
+    and ``dt`` is their mean spacing in hours. A run's name holds its well, device and inducer
+    dose, separated by spaces.
+
+    The data is from Roeder, Grant, Phillips, Dalchau and Meeds (ICML 2019), under the MIT
+    licence. It is downloaded once to the user's cache, unless the environment variable
+    ``OCBOOK_DATA`` names a folder that holds the files. Either way its hash is checked.
+
+    Raises:
+        OSError: If the published file cannot be had.
+
+    >>> plate = oc.load_plate("140916")
+    >>> len(plate), plate.lengths[0], round(plate.dt, 3), plate.run_names[0]
+    (96, 100, 0.194, 'A1 RS100S32_Y81C76 C6=25000')
+    """
+    import pandas as pd
+
+    table = pd.read_csv(plate_file(plate))
+    # The two plates order their blocks of readings differently.
+    blocks = [table.filter(like=f"({name})").to_numpy(float) for name in (*REPORTERS, "OD")]
+    hours, logs = blocks[0][0], np.log(np.stack(blocks, axis=-1)[1:])
+    wells = table.iloc[1:, :5].itertuples(index=False)
+    return Trajectories(
+        logs[..., :-1],
+        logs[..., -1:],
+        np.diff(hours).mean(),
+        state_names=[f"log {name}" for name in REPORTERS],
+        output_names=["log OD"],
+        run_names=[f"{row}{column:.0f} {device} {dose}" for device, _, column, row, dose in wells],
+        time_unit="h",
+    )
+
+
+def plate_file(plate: str) -> Path:
+    """Where the published file of this plate lies, after downloading it if need be."""
+    import pooch
+
+    if plate not in SHA256:
+        raise ValueError(f"plate must be {' or '.join(map(repr, SHA256))}, but is {plate!r}.")
+    name = f"proc{plate}.csv"
+    if folder := os.environ.get("OCBOOK_DATA"):
+        # The folder is the user's, so nothing in it is replaced by a download.
+        path = Path(folder).expanduser() / name
+        if not path.is_file() or pooch.file_hash(path) != SHA256[plate]:
+            raise OSError(
+                f"OCBOOK_DATA is {folder!r}, which holds no unaltered {name}. "
+                f"Put {ADDRESS}{name} there, or unset OCBOOK_DATA to download it."
+            )
+        return path
+    try:
+        cache = pooch.os_cache("ocbook")
+        return Path(pooch.retrieve(ADDRESS + name, SHA256[plate], fname=name, path=cache))
+    except (OSError, ValueError) as error:  # pooch raises ValueError for a wrong hash
+        raise OSError(
+            f"{ADDRESS}{name} could not be downloaded intact ({type(error).__name__}). "
+            "Check the connection, or set OCBOOK_DATA to a folder that holds the file."
+        ) from error
