@@ -1,0 +1,98 @@
+"""What shifting and scaling the states and outputs does to a model: Proposition 14."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from ocbook._base import Array
+from ocbook.data.channels import mean_and_scale
+from ocbook.data.trajectories import Trajectories
+from ocbook.theory.evidence import Evidence, Koopman, worst
+from ocbook.theory.representation import as_matrix, as_operators
+from ocbook.theory.subspace import unit_rows
+from ocbook.theory.verdicts import Check, Claim
+
+
+def affine_transform(
+    K: ArrayLike, W_h: ArrayLike, P: ArrayLike, b: ArrayLike, Q: ArrayLike, c: ArrayLike,
+    *, constant: bool | None = None,
+) -> tuple[Array, Array]:  # fmt: skip
+    """K and W_h for the states P x + b and outputs Q y + c, with ψ = (P x + b, φ(x), 1).
+
+    With S the map from the old ψ to the new, they are S K S⁻¹ and (Q W_h + c · 1) S⁻¹.
+
+    Args:
+        K, W_h: (size, size) and (p, size), for a ψ that starts with x.
+        P, b, Q, c: (n, n), (n,), (p, p) and (p,). P and Q must be invertible.
+        constant: Whether ψ already ends with 1; if not, it gains that row. By default it does
+            when K's last row is (0, …, 0, 1) and is not a state's, as in every fitted model.
+
+    >>> K, W_h = affine_transform([[0.5, 0], [0.25, 0.25]], [[1, 1]], 2, 1, 3, 5)
+    >>> K[1], W_h
+    (array([ 0.125,  0.25 , -0.125]), array([[1.5, 3. , 3.5]]))
+    """
+    K, W_h = as_operators(K, W_h)
+    (P, b), (Q, c) = _affine_map("P", P, "b", b), _affine_map("Q", Q, "c", c)
+    n = len(P)
+    if constant is None:
+        constant = n < len(K) and np.array_equal(K[-1], np.eye(len(K))[-1])
+    if n > len(K) - constant or len(Q) != len(W_h):
+        raise ValueError(
+            f"P has shape {P.shape} and Q {Q.shape}, but K has {K.shape} and W_h {W_h.shape}. "
+            "Give P a row per state, and Q a row per output."
+        )
+    if not constant:
+        K, W_h = scipy.linalg.block_diag(K, 1), np.pad(W_h, ((0, 0), (0, 1)))
+    S, inverse = np.eye(len(K)), np.eye(len(K))
+    S[:n, :n], S[:n, -1] = P, b
+    inverse[:n, :n], inverse[:n, -1] = np.linalg.inv(P), -np.linalg.solve(P, b)
+    return S @ K @ inverse, (Q @ W_h + np.outer(c, S[-1])) @ inverse
+
+
+def check_standardising(model: Koopman, data: Trajectories) -> Check:
+    """Proposition 14: ``affine_transform`` gives a model of the standardised runs.
+
+    The residual is that model's worst one-step error, in deviations of a row of ψ or an output.
+
+    >>> system = oc.systems.FiniteClosure()
+    >>> check_standardising(system, system.simulate(20)).verdict
+    'holds'
+    """
+    claim = Claim("The transformed model fits the standardised runs", "Proposition 14")
+    evidence = Evidence(model, data)
+    if reason := evidence.lacks(outputs=False, states=True):
+        return claim.unmet(reason)
+    n, constant, y = len(evidence.x_scale), len(evidence.constant), next(evidence.readings(1))
+    mean, scale = mean_and_scale(evidence.psi)
+    shift = np.nansum(y, axis=0) / len(y)
+    K, W_h = affine_transform(
+        model.K, model.W_h[evidence.measured], np.diag(1 / scale[:n]), -mean[:n] / scale[:n],
+        np.diag(1 / evidence.y_scale), -shift, constant=bool(constant),
+    )  # fmt: skip
+    psi = np.pad(evidence.psi, ((0, 0), (0, 1 - constant)), constant_values=1)
+    psi[:, :n] = (psi[:, :n] - mean[:n]) / scale[:n]
+    now, later = np.split(psi, 2)
+    errors = (later - now @ K.T)[:, : len(scale)] / np.append(np.ones(n), scale[n:])
+    errors -= evidence.u @ (evidence.unwhiten @ evidence.B).T / scale
+    residual = worst(np.hstack([errors, y - shift - now @ W_h.T]))
+    before = worst(evidence.step_errors() @ evidence.unwhiten.T / scale)
+    return evidence.judge(claim, residual, np.maximum(before, evidence.output_error()))
+
+
+def _affine_map(
+    name: str, matrix: ArrayLike, shift_name: str, shift: ArrayLike
+) -> tuple[Array, Array]:
+    matrix, shift = as_matrix(name, matrix), as_matrix(shift_name, shift).ravel()
+    if matrix.shape != (len(shift),) * 2:
+        raise ValueError(
+            f"{name} has shape {matrix.shape} and {shift_name} has {len(shift)} entries. "
+            f"Give a square {name}, and an entry of {shift_name} for each of its rows."
+        )
+    rank = np.sum(scipy.linalg.svdvals(unit_rows(unit_rows(matrix).T)) > 1e-14)
+    if rank < len(matrix):
+        raise ValueError(
+            f"{name} is singular: it has rank {rank} of {len(matrix)}. Give an invertible {name}."
+        )
+    return matrix, shift

@@ -1,0 +1,145 @@
+"""The operator on monomials that every analytic system has: Lemma 10 and Proposition 11."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from math import comb
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocbook._base import Array, require_count
+from ocbook.data.trajectories import Trajectories
+from ocbook.dictionaries import Monomials, Polynomial
+from ocbook.theory.evidence import MOST_ROWS, ROUNDING
+from ocbook.theory.representation import Map, Representation, as_matrix, evaluate, require_size
+from ocbook.theory.verdicts import Check, Claim
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_POINTS = 2**21
+
+
+def monomial_operator(f: Map, h: Map, centre: ArrayLike, degree: int) -> Representation:
+    """Proposition 11, cut off at a total ``degree``: ψ = (u, products of u, 1), u = x − centre.
+
+    The row of K for uᵐ holds the Taylor coefficients of (f(x) − centre)ᵐ, and W_h those of h.
+    They come from Cauchy's integral, so f and h, which take (samples, n), must accept complex
+    states. The states should be of order one. There can be four at most.
+
+    >>> monomial_operator(lambda x: x / (2 + 2 * x), np.sin, [0], 3).K[:3, :3].round(9) + 0
+    array([[ 0.5  , -0.5  ,  0.5  ],
+           [ 0.   ,  0.25 , -0.5  ],
+           [ 0.   ,  0.   ,  0.125]])
+    """
+    require_count("degree", degree)
+    origin = as_matrix("centre", centre).ravel()
+    n = len(origin)
+    require_size("The size of ψ", comb(n + degree, n), MOST_ROWS, "Lower the degree.")
+    products = Polynomial(degree).build(origin[None]).exponents
+    powers = np.vstack([np.eye(n, dtype=int), products, np.zeros(n, dtype=int)])
+    step = _taylor("f", f, origin, degree, n)
+    step[(0,) * n] -= origin
+    # times[a, b, i] is the coefficient of monomial b in monomial a times entry i of the step.
+    gaps = powers - powers[:, None]
+    times = step[tuple(np.abs(gaps).T)].swapaxes(0, 1) * (gaps >= 0).all(axis=2)[..., None]
+    rows = {(0,) * n: np.eye(len(powers))[-1]}
+    for power in powers[:-1]:
+        i = power.argmax()
+        rows[tuple(power)] = rows[tuple(power - powers[i])] @ times[..., i]
+    K = np.array([rows[tuple(power)] for power in powers])
+    W_h = _taylor("h", h, origin, degree)[tuple(powers.T)].T
+    return Representation(K, W_h, Monomials(powers, origin))
+
+
+def truncation_error(
+    f: Map, h: Map, centre: ArrayLike, degrees: Iterable[int], data: Trajectories
+) -> pd.DataFrame:
+    """The largest error of ``monomial_operator``'s forecasts of the runs, by degree and step.
+
+    The table has a row per degree and step, and the columns ``state`` and ``output``.
+
+    >>> f = lambda x: x / (2 + 2 * x)
+    >>> data = oc.theory.simulate(f, f, [[0.25]])
+    >>> round(float(truncation_error(f, f, [0], [2], data).state[2, 1]), 9)
+    0.00625
+    """
+    import pandas as pd
+
+    origin, data = as_matrix("centre", centre).ravel(), data.between(0, min(data.lengths))
+    x, rows = np.stack(data.states, axis=1), {}
+    if x.shape[2] != len(origin):
+        raise ValueError(f"centre has {len(origin)} entries. Give one per state: {x.shape[2]}.")
+    for degree in degrees:
+        operator = monomial_operator(f, h, origin, degree)
+        psi = operator.lift(x[0])
+        for step, true in enumerate(x):
+            state = origin + psi[:, : len(origin)] - true
+            output = psi @ operator.W_h.T - evaluate("h", h, true)
+            rows[degree, step] = {"state": np.abs(state).max(), "output": np.abs(output).max()}
+            psi = psi @ operator.K.T
+    return pd.DataFrame(rows).T.rename_axis(["degree", "step"])
+
+
+def check_truncation(f: Map, h: Map, centre: ArrayLike, degree: int, data: Trajectories) -> Check:
+    """Proposition 11 over whole runs: doubling ``degree`` at least halves the forecast error.
+
+    It fails if the error grows. Two degrees are evidence of convergence, and no proof.
+
+    >>> f = lambda x: x / (2 + 2 * x)
+    >>> runs = [oc.theory.simulate(f, f, [[start]], steps=5) for start in (0.25, 0.8)]
+    >>> [check_truncation(f, f, [0], 8, data).verdict for data in runs]
+    ['holds', 'fails']
+    """
+    errors = truncation_error(f, h, centre, (degree, 2 * degree), data)
+    low, high = errors.max(axis=1, skipna=False).groupby("degree").max(skipna=False)
+    threshold = max(low / 2, ROUNDING * np.abs(np.vstack(data.states)).max())
+    doubt = "the error falls, but slowly" * bool(threshold < high <= low)
+    claim = Claim("Raising the degree improves the forecast", "Proposition 11")
+    return claim.judge(high, threshold, f"degree {degree}: {low:.2g}", doubt)
+
+
+def check_monomial_products(exponents: ArrayLike, up_to: int | None = None) -> Check:
+    """Lemma 10: every product of two of these monomials is among them.
+
+    ``exponents`` has a row per monomial. No finite set with a non-constant member passes, unless
+    products of degree above ``up_to`` are left out. The residual counts missing products.
+
+    >>> check_monomial_products([[1], [2]]).note
+    'the exponents (3,) are missing'
+    """
+    powers = as_matrix("exponents", exponents)
+    if (powers < 0).any() or (powers % 1).any():
+        raise ValueError(f"exponents must be whole numbers of at least 0, but are {exponents}.")
+    require_size("The number of monomials", len(powers), MOST_ROWS, "Give fewer.")
+    sums = (powers + powers[:, None]).reshape(-1, powers.shape[1]).astype(int)
+    sums = sums[sums.sum(axis=1) <= (np.inf if up_to is None else up_to)]
+    missing = set(map(tuple, sums.tolist())) - set(map(tuple, powers.tolist()))
+    note = f"the exponents {min(missing, key=sum)} are missing" if missing else ""
+    return Claim("The monomials are closed under products", "Lemma 10").judge(len(missing), 0, note)
+
+
+def _taylor(
+    name: str, function: Map, origin: Array, degree: int, width: int | None = None
+) -> Array:
+    """Coefficients indexed by exponent and then channel, from an FFT around a circle per state."""
+    n, count = len(origin), max(32, 4 * degree)
+    require_size("The number of points to sample", count**n, MOST_POINTS, "Use fewer states.")
+    evaluate(name, function, origin[None], width)
+    index = np.indices((count,) * n).reshape(n, -1).T
+    circle = np.exp(2j * np.pi * index / count)
+    for radius in 0.7 ** np.arange(1, 20):
+        with np.errstate(all="ignore"):
+            values = np.reshape(function(origin + radius * circle), (count,) * n + (-1,))
+            series = np.fft.fftn(values, axes=range(n), norm="forward")
+        # The last terms vanish only if the circles enclose no singularity and the series is short.
+        terms = np.abs(series).reshape(len(index), -1)
+        if (terms[index.max(axis=1) >= count - 4].max(axis=0) <= 1e-14 * terms.max(axis=0)).all():
+            kept = (slice(degree + 1),) * n
+            return series[kept].real / radius ** np.indices(series[kept].shape)[:-1].sum(axis=0)
+    raise ValueError(
+        f"{name} has no Taylor series at {origin}, or drops the imaginary part of a state. "
+        "Write it with analytic numpy functions, or move the centre."
+    )

@@ -1,0 +1,95 @@
+"""Which observables the outputs span, and when they have dynamics of their own."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from ocbook._base import Array
+from ocbook.data.trajectories import Trajectories
+from ocbook.theory.evidence import Evidence, Koopman, worst
+from ocbook.theory.observability import NO_GAP, seen_by
+from ocbook.theory.representation import as_operators
+from ocbook.theory.subspace import unit_rows
+from ocbook.theory.verdicts import Check, Claim
+
+
+def output_dynamics(K: ArrayLike, W_h: ArrayLike) -> tuple[Array, Array]:
+    """A and L in y[k+1] = A y[k] + L ψ(x[k]), equation (15).
+
+    A = W_h K W_h⁺ is (p, p), and the leakage L = W_h K − A W_h is (p, size). For independent
+    observables, the outputs have linear dynamics of their own exactly when L = 0.
+
+    >>> system = oc.systems.FiniteClosure()
+    >>> output_dynamics(system.K, system.W_h)[1].round(9) + 0
+    array([[ 0.  ,  0.  , -0.36,  0.  , -0.81]])
+    """
+    K, W_h = as_operators(K, W_h)
+    A = W_h @ K @ scipy.linalg.pinv(W_h)
+    return A, W_h @ K - A @ W_h
+
+
+def check_output_span(model: Koopman, data: Trajectories) -> Check:
+    """Theorem 1 and Remark 2: the outputs span exactly rank W_h independent observables.
+
+    With W_h = U Σ Vᵀ, the observables Vᵀψ are compared with Σ⁻¹ Uᵀ y from the measured y.
+
+    >>> system = oc.systems.FiniteClosure()
+    >>> check_output_span(system, system.simulate(20)).note
+    'they span 1 of 5'
+    """
+    claim = Claim("The outputs span rank W_h observables", "Theorem 1, Remark 2")
+    evidence = Evidence(model, data)
+    if reason := evidence.lacks():
+        return claim.unmet(reason)
+    U, singular, Vt = np.linalg.svd(evidence.W, full_matrices=False)
+    rank = np.sum(singular > evidence.floor * singular[0])
+    plain = unit_rows(model.W_h[evidence.measured] * evidence.psi_scale)
+    if len(evidence.K) < len(model.K) and np.linalg.matrix_rank(plain, evidence.floor) > rank:
+        return claim.unmet(f"ψ is dependent, and the outputs span only {rank} observable(s)")
+    y = next(evidence.readings(1))
+    residual = worst(evidence.now @ Vt[:rank].T - y @ U[:, :rank] / singular[:rank])
+    error = evidence.output_error() * np.sqrt(len(U)) / singular[:rank].min(initial=1)
+    return evidence.judge(claim, residual, error, f"they span {rank} of {len(evidence.K)}")
+
+
+def check_output_dynamics(model: Koopman, data: Trajectories) -> Check:
+    """Corollaries 3, 4 and 9: the measured outputs obey y[k+1] = W_h K W_h⁺ y[k].
+
+    The residual is the leakage term of (15), in deviations of the output.
+
+    >>> system = oc.systems.FiniteClosure()
+    >>> check_output_dynamics(system, system.simulate(20)).verdict
+    'fails'
+    """
+    claim = Claim("The outputs have linear dynamics of their own", "(15), Corollaries 3, 4, 9")
+    evidence = Evidence(model, data)
+    if reason := evidence.lacks():
+        return claim.unmet(reason)
+    now, later = evidence.readings(2)
+    ahead = evidence.W @ evidence.K
+    error = np.maximum(evidence.output_error(), worst(later - evidence.now @ ahead.T))
+    A = ahead @ scipy.linalg.pinv(evidence.W, atol=np.fmax(error, evidence.floor))
+    return evidence.judge(claim, worst(later - now @ A.T), error)
+
+
+def check_outputs_in_state_span(model: Koopman, data: Trajectories) -> Check:
+    """Corollary 5: the observables that forecast the states already span the outputs.
+
+    Where this fails, the outputs constrain the dictionary, and the corollary's inclusion is
+    strict. ψ must start with x. The residual is the part of y outside that span.
+
+    >>> system = oc.systems.FiniteClosure()
+    >>> check_outputs_in_state_span(system, system.simulate(20)).verdict
+    'fails'
+    """
+    claim = Claim("The outputs need no observables that the states do not", "Corollary 5")
+    evidence = Evidence(model, data)
+    if reason := evidence.lacks(states=True):
+        return claim.unmet(reason)
+    states = seen_by(evidence, True)
+    span = scipy.linalg.orth(np.vstack([states.basis, evidence.constant]).T, evidence.floor)
+    residual = worst(next(evidence.readings(1)) - evidence.now @ span @ (evidence.W @ span).T)
+    error = np.maximum(evidence.output_error(), states.tolerance / states.margin / 3)
+    return evidence.judge(claim, residual, error, doubt=NO_GAP * (not states.decided))

@@ -1,0 +1,178 @@
+"""The observable subspace of a pair of matrices, by rank decisions that survive rounding."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from ocbook._base import Array, Result, listed, summary_table
+from ocbook.theory.representation import as_operators, require_size
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_ROWS = 300
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Subspace(Result):
+    """The observables ψ_o = basis · ψ that the outputs reveal, and their own dynamics.
+
+    Attributes:
+        basis: (dimension, size), with basis · K = K_o · basis and W_h = W_o · basis.
+        K_o, W_o: (dimension, dimension) and (p, dimension).
+        ranks: The dimension revealed by one, two, three, … consecutive readings.
+        margin, tolerance: The strength of the weakest direction that was kept, and the
+            strength below which a direction was taken for error.
+        decided: Whether the evidence was clear. If not, do not rely on the dimension.
+    """
+
+    basis: Array
+    K_o: Array
+    W_o: Array
+    ranks: tuple[int, ...]
+    margin: float
+    tolerance: float
+    decided: bool
+
+    @property
+    def dimension(self) -> int:
+        """n_o, the number of rows of ψ_o."""
+        return len(self.basis)
+
+    @property
+    def delays(self) -> int:
+        """The fewest consecutive readings that determine ψ_o."""
+        return len(self.ranks)
+
+    @property
+    def eigenvalues(self) -> Array:
+        """The eigenvalues of K_o, by falling magnitude."""
+        values = np.linalg.eigvals(self.K_o)
+        return values[np.lexsort((-values.imag, -np.abs(values)))]
+
+    def to_frame(self) -> pd.DataFrame:
+        """A summary."""
+        return summary_table(
+            {
+                "dimension": f"{self.dimension}" + " (undecided)" * (not self.decided),
+                "eigenvalues": listed(tuple(f"{value:.4g}" for value in self.eigenvalues)),
+                "readings needed": self.delays,
+                "margin, tolerance": f"{self.margin:.2g}, {self.tolerance:.2g}",
+            }
+        )
+
+
+def observable_subspace(K: ArrayLike, W_h: ArrayLike, tolerance: float = 1e-10) -> Subspace:
+    """The span of the rows of W_h, W_h K, W_h K², …, with orthonormal rows as its basis.
+
+    No rank is read off powers of K. Hidden directions are sought within each cluster of
+    eigenvalues, and then wherever [λI − K; W_h] loses rank. For a fitted model use
+    ``observable_subspace_from_data``: the matrices alone say neither how large their errors are
+    nor what units ψ is in.
+
+    Args:
+        K, W_h: (size, size) and (p, size), with at most 300 rows of ψ.
+        tolerance: The relative error of the entries. The default takes them as exact, and
+            then the rows of ψ may differ in scale by a factor of a million.
+
+    >>> system = oc.systems.FiniteClosure()
+    >>> observable_subspace(system.K, system.W_h).eigenvalues.round(9)
+    array([ 0.81 ,  0.729, -0.72 ])
+    """
+    K, W_h = as_operators(K, W_h)
+    require_size("The size of K", len(K), MOST_ROWS, "Use observable_subspace_from_data.")
+    if not 0 < tolerance < 1:
+        raise ValueError(f"tolerance must lie between 0 and 1, but is {tolerance!r}.")
+    scale = _units(K)
+    A, W = K * scale[:, None] / scale, unit_rows(unit_rows(W_h) / scale)
+    unit = A / (np.linalg.norm(A, 2) or 1)
+    strengths: list[float] = []
+    rows = _without_hidden_modes(unit, W, tolerance, strengths)
+    steps, ranks = _staircase(rows @ unit @ rows.T, W @ rows.T, tolerance, strengths)
+    rows = steps @ rows
+    basis, R = np.linalg.qr((rows * scale).T)
+    K_o = np.linalg.solve(R.T, rows @ A @ rows.T @ R.T)
+    margin = min((s for s in strengths if s > tolerance), default=np.inf)
+    decided = not any(tolerance / 10 < s < 10 * tolerance for s in strengths)
+    return Subspace(basis.T, K_o, W_h @ basis, tuple(ranks), margin, tolerance, decided)
+
+
+def unit_rows(matrix: Array) -> Array:
+    """Each row that is not zero, divided by its length."""
+    lengths = np.hypot.reduce(matrix, axis=1, keepdims=True, initial=0)
+    return matrix / np.where(lengths, lengths, 1)
+
+
+def _units(K: Array) -> Array:
+    """Scales for ψ that shrink K's huge entries. Balancing would also inflate its errors."""
+    gains, scale = np.abs(K) / max(np.abs(np.linalg.eigvals(np.abs(K))).max(), 1), np.ones(len(K))
+    for _ in K:
+        scale = np.maximum(scale, (scale[:, None] * gains).max(axis=0))
+    return scale
+
+
+def _without_hidden_clusters(K: Array, W: Array, tolerance: float) -> Array:
+    """Orthonormal rows that annihilate what W cannot see of each cluster of eigenvalues.
+
+    Rounding scatters the eigenvalues of a Jordan block, but hardly moves their joint subspace.
+    """
+
+    def schur(rows: Array) -> tuple[Array, Array, Array]:
+        T, _, real, imaginary, Z, *_ = scipy.linalg.lapack.dgees(max, rows @ K @ rows.T)
+        return T, Z, np.column_stack([real, np.abs(imaginary)])
+
+    rows = np.eye(len(K))
+    T, Z, first = schur(rows)
+    clusters, labels = [[j] for j in range(len(K))], np.arange(len(K))
+    if len(K) > 1:
+        merges = scipy.cluster.hierarchy.single(scipy.spatial.distance.pdist(first))
+        for left, right in merges[:, :2].astype(int):
+            clusters.append(clusters[left] + clusters[right])
+    for cluster in reversed(clusters):
+        U, V, _, _, count, *_ = scipy.linalg.lapack.dtrsen(np.isin(labels, cluster), T, Z, job="N")
+        seen = _staircase(U[:count, :count], W @ rows.T @ V[:, :count], tolerance, [])[0]
+        if 0 < len(seen) + len(T) - count < len(T):
+            rows = np.vstack([seen @ V.T[:count], V.T[count:]]) @ rows
+            T, Z, values = schur(rows)
+            labels = scipy.spatial.distance.cdist(values, first).argmin(axis=1)
+    return rows
+
+
+def _without_hidden_modes(K: Array, W: Array, tolerance: float, strengths: list[float]) -> Array:
+    """Orthonormal rows that annihilate every v with K v ≈ λ v and W v ≈ 0."""
+    rows, margins = _without_hidden_clusters(K, W, tolerance / 100), [0.0]
+    while len(rows) and min(margins) <= tolerance:
+        margins = []
+        for value in np.linalg.eigvals(rows @ K @ rows.T):
+            if len(rows) and value.imag >= 0:
+                shifted = rows @ K @ rows.T - (value if value.imag else value.real) * np.eye(
+                    len(rows)
+                )
+                _, singular, Vh = np.linalg.svd(np.vstack([shifted, W @ rows.T]), False)
+                margins.append(singular[-1])
+                if singular[-1] <= tolerance:
+                    _, parts, frame = np.linalg.svd([Vh[-1].real, Vh[-1].imag])
+                    rows = frame[1 + (value.imag * parts[-1] > tolerance) :] @ rows
+        strengths.extend(margins)
+    return rows
+
+
+def _staircase(
+    K: Array, W: Array, tolerance: float, strengths: list[float]
+) -> tuple[Array, list[int]]:
+    """Orthonormal rows for W, then for what W K adds, and so on; and the running count."""
+    rows, rest, ranks = np.empty((0, len(K))), np.eye(len(K)), []
+    while len(rest):
+        _, singular, frame = np.linalg.svd(W @ rest.T)
+        strengths.extend(singular)
+        new, rest = np.split(frame @ rest, [np.sum(singular > tolerance)])
+        if not len(new):
+            break
+        rows, W = np.vstack([rows, new]), new @ K
+        ranks.append(len(rows))
+    return rows, ranks

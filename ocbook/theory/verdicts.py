@@ -1,0 +1,83 @@
+"""The one kind of result that every check returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from ocbook._base import Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Verdict = Literal["holds", "fails", "hypothesis not met", "undecided"]
+
+
+@dataclass(frozen=True, repr=False)
+class Check(Result):
+    """The verdict on one statement. In an ``if`` or ``assert`` it is true only if it holds.
+
+    Attributes:
+        statement, source: What was tested, and where the paper says it.
+        verdict: ``"holds"``, ``"fails"``, ``"hypothesis not met"`` or ``"undecided"``.
+        residual, threshold: The statement fails when the residual exceeds the threshold.
+            Both are NaN if there was nothing to measure.
+        note: What was found, or what stood in the way.
+    """
+
+    statement: str
+    source: str
+    verdict: Verdict
+    residual: float = np.nan
+    threshold: float = np.nan
+    note: str = ""
+
+    def __bool__(self) -> bool:
+        return self.verdict == "holds"
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row."""
+        return Checks((self,)).to_frame()
+
+
+@dataclass(frozen=True, repr=False)
+class Checks(Result):
+    """Several checks as one table. Look one up by its source, as in ``checks["(2)"]``."""
+
+    checks: tuple[Check, ...]
+
+    def __getitem__(self, source: str) -> Check:
+        return {check.source: check for check in self.checks}[source]
+
+    def __bool__(self) -> bool:
+        return all(self.checks)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per check, with its numbers to three figures."""
+        import pandas as pd
+
+        table = pd.DataFrame(map(vars, self.checks)).set_index("source").rename_axis(None)
+        for column in ("residual", "threshold"):
+            table[column] = [f"{value:.3g}".replace("nan", "") for value in table[column]]
+        return table
+
+
+class Claim(NamedTuple):
+    """A statement that awaits its verdict."""
+
+    statement: str
+    source: str
+
+    def unmet(self, note: str) -> Check:
+        return Check(*self, "hypothesis not met", note=note)
+
+    def judge(self, residual: float, threshold: float, note: str = "", doubt: str = "") -> Check:
+        """Compare the two numbers. A ``doubt`` is a reason not to trust the comparison."""
+        verdict: Verdict = "holds" if residual <= threshold else "fails"
+        if np.isnan(residual + threshold) and not doubt:
+            doubt = "too few consecutive readings"
+        if doubt:
+            verdict, note = "undecided", doubt
+        return Check(*self, verdict, float(residual), float(threshold), note)
