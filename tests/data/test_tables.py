@@ -1,0 +1,327 @@
+import datetime
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from ocbook.data import files
+from ocbook.data.tables import read_table
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+ROLES = dict(time="t", trajectory="well", states=["A", "B"], outputs=["C"], inputs=["u"])
+VALUES = np.random.default_rng(0).normal(size=(2, 6, 4)) * [1e6, 1e-9, 1, 1]
+VALUES[0, 2, 2] = np.nan
+
+
+def clean():
+    table = pd.DataFrame(VALUES.reshape(12, 4), columns=["A", "B", "C", "u"])
+    table.insert(0, "well", np.repeat(["A2", "A10"], 6))
+    table.insert(0, "t", np.tile(3 + 0.1 * np.arange(6), 2))
+    return table
+
+
+def assert_is_clean(data):
+    assert (data.dt, data.run_names, data.start_times) == (0.1, ("A2", "A10"), (3, 3))
+    assert (data.state_names, data.output_names, data.input_names) == (("A", "B"), ("C",), ("u",))
+    assert_allclose(np.concatenate([data.states, data.outputs, data.inputs], axis=2), VALUES, 1e-12)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        path = tmp_path / "runs.csv"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_table(path, **(options if "time" in options else ROLES | options))
+
+    return read
+
+
+def csv(table=None, **options):
+    return (clean() if table is None else table).to_csv(index=False, lineterminator="\n", **options)
+
+
+def series(times, **options):
+    table = pd.DataFrame({"t": times, "x": np.arange(len(times))})
+    return read_table(table, time="t", states="x", **options)
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        page = book.create_sheet(title)
+        for row in rows:
+            page.append(row)
+    book.save(path)
+    return path
+
+
+GERMAN = csv(sep=";", decimal=",")
+SAVED = {
+    "clean": csv(),
+    "semicolons and decimal commas": GERMAN,
+    "semicolons and decimal points": csv(sep=";"),
+    "tabs": csv(sep="\t"),
+    "tabs and decimal commas": csv(sep="\t", decimal=","),
+    "quoted decimal commas": csv(decimal=","),
+    "byte-order mark": "\ufeff" + csv(quoting=1),
+    "Windows": csv().replace("\n", "\r\n"),
+    "title": 'Growth, day 3; 5" plate\n\nreader:,A\n' + csv(),
+    "title over two lines": '"Growth\nday 3"\n' + csv(),
+    "empty rows": csv().replace("\n", "\n\n  \n,,,,,\n"),
+    "extra columns": csv(clean().assign(note="OVRFLW, see; book", D=1).iloc[:, ::-1]),
+    "names": csv(clean().rename(columns=lambda name: f" {name.swapcase()} ")),
+    "spaces": csv().replace(",", " , "),
+    "shuffled": csv(clean().sample(frac=1, random_state=0)),
+    "trailing separators": "t,well,A,B,C,u\n" + csv(header=False).replace("\n", ",,\n"),
+    "typographic minus": csv().replace(",-", ",−"),
+    "NA": csv(na_rep="#N/A"),
+    "all at once": "\ufeffTitle;;\r\n;;\r\n"
+    + GERMAN.replace("well", "WELL ").replace("\n", "\r\n\r\n"),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_file_gives_the_same_runs_however_it_was_saved(read, way):
+    assert_is_clean(read(SAVED[way]))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda table: table,
+        lambda table: table.set_index(["well", "t"]),
+        lambda table: table.convert_dtypes(),
+        lambda table: table.astype({"well": "category"}).set_axis([0] * 12),
+        lambda table: table.astype(object).map(str),
+    ],
+)
+def test_a_data_frame_gives_the_same_runs_and_is_left_alone(change):
+    table = change(clean())
+    assert_is_clean(read_table(table, **ROLES))
+    assert table.equals(change(clean()))
+
+
+def test_the_sheet_is_found_by_its_columns(tmp_path):
+    cells = clean().astype(object).where(clean().notna(), None)
+    rows = [["Plate 1"], [], [None, *cells.columns], *([None, *row] for row in cells.to_numpy())]
+    path = workbook(tmp_path / "one.XLSX", notes=[["t", "is in hours"]], data=rows)
+    assert_is_clean(read_table(path, **ROLES))
+    path = workbook(tmp_path / "two.xlsx", monday=rows[:6], tuesday=rows)
+    with pytest.raises(ValueError, match="'monday', 'tuesday'.*sheet="):
+        read_table(path, **ROLES)
+    assert_is_clean(read_table(path, **ROLES, sheet="tuesday"))
+
+
+def test_a_spreadsheet_error_is_not_a_gap(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", data=[["t", "x"], [0, 1], [1, "#DIV/0!"], [2, 3]])
+    with pytest.raises(ValueError, match="Row 3 of column 'x' holds '#DIV/0!'"):
+        read_table(path, time="t", states="x")
+
+
+@pytest.mark.parametrize("shown", ["h:mm:ss", "[h]:mm:ss"])
+def test_spreadsheet_hours_run_past_24(tmp_path, shown):
+    book = openpyxl.Workbook()
+    book.active.append(["t", "x"])
+    for row in range(12):
+        book.active.append([row * 5 / 24, row])
+        book.active.cell(row + 2, 1).number_format = shown
+    book.save(tmp_path / "a.xlsx")
+    data = read_table(tmp_path / "a.xlsx", time="t", states="x", time_unit="h")
+    assert (data.dt, data.lengths) == (5, (12,))
+
+
+STAMPS = pd.date_range("2024-03-12 22:00", periods=5, freq="h")
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        STAMPS,
+        STAMPS.tz_localize("Asia/Tokyo"),
+        STAMPS - STAMPS[0],
+        [datetime.time(hour) for hour in range(5)],
+        ["22:00:00", "23:00:00", "24:00:00", "25:00:00", "26:00:00"],
+        [f"{hour}:00:00,5" for hour in range(98, 103)],
+        [
+            "12/03/2024 22:00",
+            "12/03/2024 23:00",
+            "13/03/2024",
+            "13/03/2024 1:00",
+            "13/03/2024 2:00",
+        ],
+        ["2024-03-31T00:00+01", "2024-03-31T01:00+01", *(f"2024-03-31T0{h}:00+02" for h in "345")],
+        *(
+            STAMPS.strftime(form)
+            for form in (
+                "%Y-%m-%dT%H:%M:%SZ",
+                "%Y/%m/%d %H:%M",
+                "%d.%m.%Y %H:%M:%S",
+                "%m/%d/%Y %I:%M %p",
+                "%d %b %Y %H:%M",
+                "%b %d, %Y %H:%M",
+            )
+        ),
+    ],
+)
+def test_clock_times_become_seconds_or_the_unit_asked_for(times):
+    data = series(times)
+    assert (data.dt, data.time_unit, data.lengths) == (3600, "s", (5,))
+    assert series(times, time_unit="min").dt == 60
+
+
+@pytest.mark.parametrize(
+    ("times", "form", "dt"),
+    [
+        (["01/02/2024", "02/02/2024", "03/02/2024"], "%d/%m/%Y", 86400),
+        (["10:00", "10:30", "11:00"], "%M:%S", 30),
+        (["01/02/24 10:00", "01/02/24 11:00"], "%d/%m/%y %H:%M", 3600),
+    ],
+)
+def test_ambiguous_times_need_a_format(times, form, dt):
+    with pytest.raises(ValueError, match="Row 0 .*time_format"):
+        series(times)
+    assert series(times, time_format=form).dt == dt
+
+
+def test_a_clock_that_passes_midnight_is_not_sorted_into_a_new_order():
+    with pytest.raises(ValueError, match="Row 2 .*midnight"):
+        series(STAMPS.strftime("%H:%M:%S"))
+
+
+@pytest.mark.parametrize(
+    ("text", "mark"), [("t;x\n0;1.250\n1;980\n", "."), ("t\tx\n0\t1,250\n1\t980\n", ",")]
+)
+def test_a_mark_that_could_be_thousands_is_not_guessed(read, text, mark):
+    with pytest.raises(ValueError, match=f"Row 2 .*decimal='{mark}'"):
+        read(text, time="t", states="x")
+    assert_array_equal(read(text, time="t", states="x", decimal=mark).states, [[[1.25], [980]]])
+
+
+@pytest.mark.parametrize("share", [0.01, 0.05])
+@pytest.mark.parametrize("samples", [10, 5000])
+def test_jitter_is_accepted(share, samples):
+    jitter = np.random.default_rng(1).uniform(-share, share, samples)
+    data = series(1.7e9 + 0.5 * (np.arange(samples) + jitter))
+    assert data.lengths == (samples,)
+    assert data.dt == pytest.approx(0.5, rel=2 * share / (samples - 1))
+
+
+def test_missing_samples_states_and_inputs_cut_the_run():
+    table = pd.DataFrame({"t": np.arange(14.0), "x": np.arange(14.0), "y": 1.0, "u": 2.0})
+    table.loc[6, "x"] = table.loc[9, "u"] = table.loc[1, "y"] = np.nan
+    table.loc[12:, "t"] += 20.4
+    data = read_table(table.drop(3), time="t", states="x", outputs="y", inputs="u")
+    assert [run.ravel().tolist() for run in data.states] == [
+        [0, 1, 2], [4, 5], [7, 8], [10, 11], [12, 13]
+    ]  # fmt: skip
+    assert (data.cuts, data.dt, data.start_times) == (4, 1, (0, 4, 7, 10, 32.4))
+    assert_array_equal(data.outputs[0].ravel(), [1, np.nan, 1])
+
+
+def test_rows_lost_without_a_cut_are_named(read):
+    with pytest.warns(UserWarning, match="left out: 2, 5, 6"):
+        data = read("r,t,x\na,0,\na,1,1\na,2,2\nb,0,\nb,1,\n", time="t", states="x", trajectory="r")
+    assert (data.lengths, data.cuts) == ((2,), 0)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [0, 1, 2, 3.5, 4.5, 5.5],
+        [0, 1, 2, 5, 10, 20, 30, 60],
+        np.cumsum([1, 1.3] * 10),
+        np.cumsum([1] * 50 + [1.15] * 50),
+        np.cumsum(np.random.default_rng(0).uniform(0.5, 1.5, 50)),
+    ],
+)
+def test_uneven_times_are_refused_and_can_be_resampled(times):
+    table = pd.DataFrame({"t": times}).eval("x = 3 * t + 1")
+    with pytest.raises(ValueError, match="uneven. Rows .*resample="):
+        read_table(table, time="t", states="x")
+    data = read_table(table, time="t", states="x", resample=0.5)
+    assert_allclose(data.states[0].ravel(), 3 * np.arange(times[0], times[-1] + 1e-9, 0.5) + 1)
+
+
+@pytest.mark.parametrize("rate", [1.08, 2])
+def test_a_run_at_another_rate_is_refused(rate):
+    times = np.outer([1, 1, 1, rate], np.arange(100)).ravel()
+    table = pd.DataFrame({"t": times, "x": 1, "run": np.repeat([*"abcd"], 100)})
+    with pytest.raises(ValueError, match="of run 'd'.*resample="):
+        read_table(table, time="t", states="x", trajectory="run")
+
+
+def test_resampling_holds_inputs_keeps_a_sensor_slow_and_bridges_no_long_gap():
+    t = np.array([0, 0.9, 2.2, 2.9, 4, 50, 51])
+    y = np.where([1, 0, 1, 0, 1, 1, 1], 2 * t, np.nan)
+    table = pd.DataFrame({"t": t, "x": t, "y": y, "u": np.arange(7)})
+    data = read_table(table, time="t", states="x", outputs="y", inputs="u", resample=1)
+    assert (data.lengths, data.start_times) == ((5, 2), (0, 50))
+    assert_allclose(data.outputs[0].ravel(), [0, np.nan, 4, np.nan, 8])
+    assert_array_equal(data.inputs[0].ravel(), [0, 1, 1, 3, 4])
+
+
+def test_names_are_kept_apart_where_the_file_keeps_them_apart(read):
+    rows = "".join(f"{run},{t},1,2\n" for run in ("01", "1", "NA", "None") for t in (0, 1))
+    data = read("run,t,a,A\n" + rows, time="t", trajectory="run", states=["A", "a"])
+    assert data.run_names == ("01", "1", "NA", "None")
+    assert_array_equal(data.states[0][0], [2, 1])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Title\n\nt,OD600\n0,1\n\n1,OVRFLW\n", "Row 6 of column 'OD600' holds 'OVRFLW'"),
+        ("t,OD600\n0,1\n1,inf\n", "Row 3 .*finite"),
+        ("t,OD600\ns,au\n0,1\n1,2\n", "Row 2 .*units"),
+        ("t,OD600\n0,1\n1,2\n,3\n", "Row 4 .*'t'"),
+        ("t,OD600\n0,1\n1,2\n0,3\n", "Rows 2 and 4 have the same time.*trajectory"),
+        ("t,OD60,GFP\n0,1,1\n", "no column 'OD600'.*nearest name is 'OD60'"),
+        ("t,OD600,OD600\n0,1,2\n", "Columns 2 and 3"),
+        ("t,OD600\n0,1\n1,2,5\n", "Row 3 has more cells"),
+        ('t,OD600\n0,1\n1,"2\n2,3\n', "quotation mark"),
+        ("t;OD600\n0;1,5\n1;2,5\n2;1.250\n", "Row 4 .*decimal mark"),
+        ("t,OD600\n0:00:00,1\n0:61:00,2\n", "Row 3 .*h:mm:ss"),
+        ("t,OD600\n2024-02-28,1\n2024-02-30,2\n", "Row 3 .*timestamp"),
+        ("t,OD600\n0,\n1,\n", "'OD600' holds no values"),
+        ("t,OD600\n0,1\n", "two samples"),
+        ("t,OD600\n", "no samples"),
+        ("", "empty"),
+        ("t,OD600,°C\n0,1,1\n".encode("cp1252"), "encoding='cp1252'"),
+    ],
+)
+def test_a_mistake_is_reported_with_its_place(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text, time="t", states="OD600")
+
+
+def test_another_encoding_can_be_named(read):
+    assert_is_clean(read(csv(sep="\t").encode("utf-16"), encoding="utf-16"))
+
+
+def test_rows_are_counted_across_chunks(read):
+    rows = [f"{t},1" + "," * 2000 for t in range(1200)]
+    rows[1100] = rows[1100].replace(",1,", ",OVRFLW,")
+    with pytest.raises(ValueError, match="Row 1102 "):
+        read("\n".join(["t,x" + ",z" * 2000, *rows]), time="t", states="x")
+
+
+def test_limits_and_bad_arguments_are_refused(read, tmp_path, monkeypatch):
+    for options, message in [
+        ({"resample": 1e-12}, "limits"),
+        ({"resample": 0}, "positive"),
+        ({"outputs": "a"}, "twice"),
+        ({"states": []}, "at least one"),
+        ({"encoding": "klingon"}, "unknown"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            read(csv(), **options)
+    (tmp_path / "text.xlsx").write_text(csv())
+    with pytest.raises(ValueError, match="workbook"):
+        read_table(tmp_path / "text.xlsx", **ROLES)
+    for limit in ("MOST_ROWS", "MOST_BYTES"):
+        monkeypatch.setattr(files, limit, 11)
+        with pytest.raises(ValueError, match="limits? (is|are) 11"):
+            read(csv())
