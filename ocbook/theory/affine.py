@@ -33,22 +33,22 @@ def affine_transform(
     >>> K[1], W_h
     (array([ 0.125,  0.25 , -0.125]), array([[1.5, 3. , 3.5]]))
     """
-    K, W_h = as_operators(K, W_h)
+    A, W = as_operators(K, W_h)
     (P, b), (Q, c) = _affine_map("P", P, "b", b), _affine_map("Q", Q, "c", c)
     n = len(P)
     if constant is None:
-        constant = n < len(K) and np.array_equal(K[-1], np.eye(len(K))[-1])
-    if n > len(K) - constant or len(Q) != len(W_h):
+        constant = n < len(A) and np.array_equal(A[-1], np.eye(len(A))[-1])
+    if n > len(A) - constant or len(Q) != len(W):
         raise ValueError(
-            f"P has shape {P.shape} and Q {Q.shape}, but K has {K.shape} and W_h {W_h.shape}. "
+            f"P has shape {P.shape} and Q {Q.shape}, but K has {A.shape} and W_h {W.shape}. "
             "Give P a row per state, and Q a row per output."
         )
     if not constant:
-        K, W_h = scipy.linalg.block_diag(K, 1), np.pad(W_h, ((0, 0), (0, 1)))
-    S, inverse = np.eye(len(K)), np.eye(len(K))
+        A, W = scipy.linalg.block_diag(A, 1), np.pad(W, ((0, 0), (0, 1)))
+    S, inverse = np.eye(len(A)), np.eye(len(A))
     S[:n, :n], S[:n, -1] = P, b
     inverse[:n, :n], inverse[:n, -1] = np.linalg.inv(P), -np.linalg.solve(P, b)
-    return S @ K @ inverse, (Q @ W_h + np.outer(c, S[-1])) @ inverse
+    return S @ A @ inverse, (Q @ W + np.outer(c, S[-1])) @ inverse
 
 
 def check_standardising(model: Koopman, data: Trajectories) -> Check:

@@ -112,7 +112,7 @@ def check_monomial_products(exponents: ArrayLike, up_to: int | None = None) -> C
     """
     powers = as_matrix("exponents", exponents)
     if (powers < 0).any() or (powers % 1).any():
-        raise ValueError(f"exponents must be whole numbers of at least 0, but are {exponents}.")
+        raise ValueError(f"exponents must be whole numbers of at least 0, but are {exponents!r}.")
     require_size("The number of monomials", len(powers), MOST_ROWS, "Give fewer.")
     sums = (powers + powers[:, None]).reshape(-1, powers.shape[1]).astype(int)
     sums = sums[sums.sum(axis=1) <= (np.inf if up_to is None else up_to)]
@@ -127,16 +127,17 @@ def _taylor(
     """Coefficients indexed by exponent and then channel, from an FFT around a circle per state."""
     n, count = len(origin), max(32, 4 * degree)
     require_size("The number of points to sample", count**n, MOST_POINTS, "Use fewer states.")
-    evaluate(name, function, origin[None], width)
+    middle = evaluate(name, function, origin[None], width)
     index = np.indices((count,) * n).reshape(n, -1).T
     circle = np.exp(2j * np.pi * index / count)
     for radius in 0.7 ** np.arange(1, 20):
         with np.errstate(all="ignore"):
             values = np.reshape(function(origin + radius * circle), (count,) * n + (-1,))
             series = np.fft.fftn(values, axes=range(n), norm="forward")
-        # The last terms vanish only if the circles enclose no singularity and the series is short.
-        terms = np.abs(series).reshape(len(index), -1)
-        if (terms[index.max(axis=1) >= count - 4].max(axis=0) <= 1e-14 * terms.max(axis=0)).all():
+        # Inside the radius of convergence, the first term is the value and the last terms vanish.
+        terms = series.reshape(len(index), -1)
+        misfit = np.vstack([terms[0] - middle, terms[index.max(axis=1) >= count - 4]])
+        if (np.abs(misfit) <= 1e-14 * np.abs(terms).max(axis=0)).all():
             kept = (slice(degree + 1),) * n
             return series[kept].real / radius ** np.indices(series[kept].shape)[:-1].sum(axis=0)
     raise ValueError(

@@ -53,7 +53,7 @@ def seen_by(evidence: Evidence, *sensors: bool) -> Subspace:
     K_o = basis @ evidence.K @ basis.T
     margin = singular[: len(basis)].min(initial=np.inf)
     leak = np.linalg.norm(basis @ evidence.K - K_o @ basis)
-    decided = (
+    decided = bool(
         margin > 2 * tolerance
         and tolerance <= LOOSEST * np.sqrt(len(blocks)) * min(1, HORIZON * evidence.motion + 1e-4)
         and leak <= max(0.1 * evidence.motion, evidence.floor)

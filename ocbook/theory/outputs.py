@@ -91,5 +91,5 @@ def check_outputs_in_state_span(model: Koopman, data: Trajectories) -> Check:
     states = seen_by(evidence, True)
     span = scipy.linalg.orth(np.vstack([states.basis, evidence.constant]).T, evidence.floor)
     residual = worst(next(evidence.readings(1)) - evidence.now @ span @ (evidence.W @ span).T)
-    error = np.maximum(evidence.output_error(), states.tolerance / states.margin / 3)
+    error = np.maximum(evidence.output_error(), evidence.fitted * states.tolerance / states.margin)
     return evidence.judge(claim, residual, error, doubt=NO_GAP * (not states.decided))

@@ -170,7 +170,7 @@ def _staircase(
     while len(rest):
         _, singular, frame = np.linalg.svd(W @ rest.T)
         strengths.extend(singular)
-        new, rest = np.split(frame @ rest, [np.sum(singular > tolerance)])
+        new, rest = np.split(frame @ rest, [int(np.sum(singular > tolerance))])
         if not len(new):
             break
         rows, W = np.vstack([rows, new]), new @ K

@@ -1,0 +1,83 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import ocbook as oc
+from ocbook import theory
+
+SEEN = [0.81, 0.729, -0.72]
+
+
+@pytest.mark.parametrize(
+    ("W_h", "ranks"),
+    [
+        ([0, 0, 0, 1, 0], (1, 2, 3)),
+        ([0, 1, 0, 1, 0], (1, 2, 3, 4, 5)),
+        ([[0, 1, 0, 0, 0], [0, 0, 0, 1, 0]], (2, 4, 5)),
+    ],
+)
+def test_fewest_delays(sensed, W_h, ranks):
+    model, data = sensed(W_h)
+    assert theory.observable_subspace(model.K, W_h).ranks == ranks
+    assert theory.observable_subspace_from_data(model, data).ranks == ranks
+    assert theory.check_observable_decomposition(model, data)
+    assert theory.check_delay_conjugacy(model, data)
+    assert theory.check_delay_conjugacy(model, data, len(ranks) + 2)
+    assert theory.check_delay_conjugacy(model, data, len(ranks) - 1).verdict == "fails"
+    expected = "holds" if ranks[-1] == 5 else "hypothesis not met"
+    assert theory.check_reconstruction(model, data).verdict == expected
+    assert not theory.check_reconstruction(model, data, len(ranks) - 1)
+
+
+def test_the_recurrence_of_the_output(system, runs):
+    found = theory.observable_subspace_from_data(system, runs)
+    np.testing.assert_allclose(np.poly(found.K_o), [1, -0.819, -0.51759, 0.4251528])
+    np.testing.assert_allclose(found.basis[:, :2], 0, atol=1e-10)
+    np.testing.assert_allclose(found.W_o @ found.basis, system.W_h, atol=1e-10)
+
+
+@pytest.mark.parametrize("degree", [3, 4])
+def test_closed_form_fits_from_matrices_and_from_data(runs, degree):
+    model = oc.fit_direct(runs, oc.Polynomial(degree))
+    for found in (
+        theory.observable_subspace(model.K, model.W_h),
+        theory.observable_subspace_from_data(model, runs),
+    ):
+        np.testing.assert_allclose(found.eigenvalues, SEEN, atol=1e-7)
+
+
+def test_units_do_not_matter(runs):
+    scaled = replace(
+        runs,
+        states=[x * [1e-9, 1e6] for x in runs.states],
+        outputs=[1e-9 * y for y in runs.outputs],
+    )
+    model = oc.fit_direct(scaled, oc.Polynomial(3))
+    found = theory.observable_subspace_from_data(model, scaled)
+    np.testing.assert_allclose(found.eigenvalues, SEEN, atol=1e-7)
+    assert found.decided and theory.sequential_form(model, scaled).sizes == (1, 1, 1)
+
+
+def test_a_shifted_output_also_sees_the_constant(runs):
+    shifted = replace(runs, outputs=[y + 50 for y in runs.outputs])
+    found = theory.observable_subspace_from_data(oc.fit_direct(shifted, oc.Polynomial(3)), shifted)
+    np.testing.assert_allclose(found.eigenvalues, [1, *SEEN], atol=1e-7)
+
+
+def test_a_stride_raises_the_eigenvalues_to_its_power(runs):
+    model = oc.fit_direct(runs, oc.Polynomial(3), delays=2, stride=2)
+    found = theory.observable_subspace_from_data(model, runs)
+    np.testing.assert_allclose(found.eigenvalues, np.square(SEEN), atol=1e-6)
+    assert found.ranks == (2, 3)
+
+
+def test_a_poor_fit_is_undecided(runs):
+    model = oc.fit_direct(runs, oc.Polynomial(1))
+    assert not theory.observable_subspace_from_data(model, runs).decided
+    assert theory.check_observable_decomposition(model, runs).verdict == "undecided"
+
+
+def test_outputs_are_required(system, runs):
+    with pytest.raises(ValueError, match="no outputs"):
+        theory.observable_subspace_from_data(system, runs.without_outputs())
