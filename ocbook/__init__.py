@@ -5,6 +5,8 @@ from ocbook.analysis.scores import Scores, error_by_horizon, forecast_error, sco
 from ocbook.data.trajectories import Trajectories
 from ocbook.dictionaries import Compressed, Custom, Neural, Polynomial, Radial
 from ocbook.fitting.direct import fit_direct, fit_dynamics
+from ocbook.fitting.sequential import fit_sequential
+from ocbook.fitting.state_space import fit_state_space
 from ocbook.forecast import DivergenceWarning, Forecast
 from ocbook.model import Model
 
@@ -22,6 +24,8 @@ __all__ = [
     "error_by_horizon",
     "fit_direct",
     "fit_dynamics",
+    "fit_sequential",
+    "fit_state_space",
     "forecast_error",
     "score",
     "systems",

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ocbook._base import Array, Result, listed, require_count
 from ocbook.data.channels import Channels
-from ocbook.data.trajectories import Trajectories
+from ocbook.data.trajectories import Trajectories, require_trajectories
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -198,8 +198,7 @@ def require_same_kind(
     known: Forecaster | Trajectories, data: Trajectories, name: str, known_name: str
 ) -> None:
     """Refuse ``data`` unless its channels and sampling fit. Either side may lack outputs."""
-    if not isinstance(data, Trajectories):
-        raise TypeError(f"{name} is a {type(data).__name__}. Wrap it in Trajectories.")
+    require_trajectories(name, data)
     for kind in ("state", "output", "input"):
         ours, theirs = getattr(known, f"{kind}_names"), getattr(data, f"{kind}_names")
         if kind == "output" and not (ours and theirs):

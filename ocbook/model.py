@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocbook._base import Array, Immutable, read_only, summary_table
-from ocbook.dictionaries import Features
+from ocbook.dictionaries import Features, Network
 from ocbook.forecast import Forecaster
 
 if TYPE_CHECKING:
@@ -132,3 +132,30 @@ class Model(Forecaster):
         others = np.delete(self.eigenvalues, np.argmax(self.eigenvalues == 1))
         radius = f"{np.abs(others).max():.4f}"
         return summary_table({**self._summary(), "rows of ψ": self.size, "spectral radius": radius})
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class StateSpaceModel(Forecaster):
+    """x[k+1] = f(x[k], u[k]) and y[k] = h(x[k]), the baseline that ``fit_state_space`` returns.
+
+    Attributes:
+        network: Maps (x, u) to the standardised change in x, then the standardised outputs.
+    """
+
+    network: Network
+
+    def rollout(self, windows: Array, inputs: Array) -> tuple[Array, Array]:
+        """Apply f again and again."""
+        n, states = len(self.state_names), [windows]
+        typical = np.tile(self.input_channels.mean, (len(windows), 1))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for u in inputs.swapaxes(0, 1):
+                change = self.network(np.hstack([states[-1], u]))[:, :n]
+                states.append(states[-1] + change * self.state_channels.scale)
+            outputs = [self.network(np.hstack([x, typical]))[:, n:] for x in states]
+            y = np.stack(outputs, axis=1) * self.output_channels.scale + self.output_channels.mean
+        return np.stack(states, axis=1), y
+
+    def to_frame(self) -> pd.DataFrame:
+        """A summary of the model."""
+        return summary_table({**self._summary(), "hidden layers": len(self.network.weights) - 1})

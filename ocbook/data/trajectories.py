@@ -206,6 +206,14 @@ class Trajectories(Result):
         )
 
 
+def require_trajectories(name: str, data: object) -> None:
+    """Refuse bare arrays where runs are expected."""
+    if not isinstance(data, Trajectories):
+        raise TypeError(
+            f"{name} is a {type(data).__name__}. Wrap it: Trajectories(states, outputs)."
+        )
+
+
 def _edges(count: int, weights: Array) -> Array:
     """Boundaries that share out ``count`` items by weight, leaving no part empty."""
     edges = np.round(np.append(0, np.cumsum(weights)) / weights.sum() * count).astype(int)

@@ -9,7 +9,7 @@ import numpy as np
 from ocbook._base import Array, Immutable
 from ocbook.data.channels import mean_and_scale
 
-MOST_COORDINATES = 12
+MOST_COORDINATES = 32
 WARP_KNOTS = 16
 
 
@@ -44,6 +44,11 @@ class Encoder(Immutable):
         knots, widths = (edges[1:] + edges[:-1]) / 2, np.maximum(np.diff(edges, axis=0), 1e-3)
         steps = WARP_KNOTS if warp else 0
         return cls(mean, basis / scale[:, None], knots[:steps], widths[:steps])
+
+    @property
+    def width(self) -> int:
+        """How many coordinates come out."""
+        return self.projection.shape[1] * (2 if len(self.knots) else 1)
 
     def __call__(self, windows: Array) -> Array:
         z = (windows - self.mean) @ self.projection

@@ -31,12 +31,13 @@ class Polynomial:
         """How many observables this adds to ``width`` states."""
         return comb(width + self.degree, width) - width - 1
 
-    def build(self, windows: Array) -> Monomials:
-        """The monomials for these training windows, in rising degree."""
+    def build(self, windows: Array, known: tuple[object, ...] = ()) -> Monomials:
+        """The monomials for these training windows in rising degree, less those known already."""
         width = windows.shape[1]
+        taken = [k.exponents.sum(axis=1).max(initial=1) for k in known if isinstance(k, Monomials)]
         exponents = [
             np.bincount(factors, minlength=width)
-            for degree in range(2, self.degree + 1)
+            for degree in range(max(taken, default=1) + 1, self.degree + 1)
             for factors in combinations_with_replacement(range(width), degree)
         ]
         mean = windows.mean(axis=0)

@@ -28,16 +28,17 @@ class Radial:
         """How many observables this adds."""
         return self.count
 
-    def build(self, windows: Array, first: int = 0, warp: bool = False) -> Kernels:
+    def build(self, windows: Array, known: tuple[object, ...] = (), warp: bool = False) -> Kernels:
         """Centre the functions on training windows, each the farthest from those before it."""
         encoder = Encoder.of(windows, warp)
         points = encoder(windows)
-        chosen, nearest = [first], np.full(len(points), np.inf)
-        while len(chosen) < self.count:
+        taken = sum(len(k) for k in known if isinstance(k, Kernels) and k.mixing is None)
+        chosen, nearest = [0], np.full(len(points), np.inf)
+        while len(chosen) < taken + self.count:
             distance = scipy.spatial.distance.cdist(points[chosen[-1:]], points, "sqeuclidean")
             np.minimum(nearest, distance[0], out=nearest)
             chosen.append(int(nearest.argmax()))
-        return Kernels(encoder, points[chosen], None)
+        return Kernels(encoder, points[chosen[taken:]], None)
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Compressed:
 
 @dataclass(frozen=True, eq=False)
 class Kernels(Immutable):
-    """φ = ‖z − centres‖³ for the encoded window z, or (φ, z, 1) · mixing if that is given."""
+    """φ = ‖z − centres‖³ for the encoded window z, or (φ, 1) · mixing if that is given."""
 
     encoder: Encoder
     centres: Array
@@ -78,13 +79,9 @@ class Kernels(Immutable):
         return len(self.centres) if self.mixing is None else self.mixing.shape[1]
 
     def __call__(self, windows: Array) -> Array:
-        z = self.encoder(windows)
-        values = scipy.spatial.distance.cdist(z, self.centres, "sqeuclidean")
+        values = scipy.spatial.distance.cdist(self.encoder(windows), self.centres, "sqeuclidean")
         values *= np.sqrt(values)
-        if self.mixing is None:
-            return values
-        count = len(self.centres)
-        return values @ self.mixing[:count] + z @ self.mixing[count:-1] + self.mixing[-1]
+        return values if self.mixing is None else values @ self.mixing[:-1] + self.mixing[-1]
 
     def names(self, state_names: tuple[str, ...]) -> tuple[str, ...]:
         """Numbered labels."""

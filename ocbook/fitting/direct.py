@@ -1,57 +1,100 @@
-"""Provisional closed-form fit."""
+"""Fit ψ, K and W_h in one go."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
-from ocbook.data.channels import Channels
-from ocbook.data.windows import Windows
-from ocbook.dictionaries import Polynomial, Radial, Custom
-from ocbook.fitting.least_squares import regress
-from ocbook.fitting.uncertainty import measure_uncertainty
-from ocbook.model import Model, lift_windows
-from dataclasses import replace
+
+from ocbook.data.trajectories import Trajectories, require_trajectories
+from ocbook.dictionaries import Compressed, Dictionary, Neural, Polynomial
+from ocbook.fitting.preparation import fewest_readings, prepare
+from ocbook.fitting.problem import Problem
+from ocbook.fitting.stage import finished, fit_stage, is_learned
+from ocbook.model import Model
+
+DEFAULT_OBSERVABLES = 29
+GOOD_ENOUGH = 3e-4  # validation error, in training variances
+WORTHWHILE = 0.95  # a costlier candidate must cut the error to this share
 
 
 def fit_direct(
-    train,
-    dictionary=None,
+    train: Trajectories,
+    dictionary: Dictionary | None = None,
     *,
-    validation=None,
-    delays=1,
-    stride=1,
-    stable=None,
-    seed=0,
-    device="cpu",
-    progress=True,
-):
-    dictionary = dictionary or Radial(29)
-    if not isinstance(dictionary, Polynomial | Radial | Custom):
-        raise NotImplementedError("learned dictionaries")
-    w = Windows.of(train, delays, stride)
-    features = (dictionary.build(w.states(w.rows)),)
-    now, later, psi = (
-        lift_windows(features, w.states(r)) for r in (w.pairs, w.pairs + stride, w.rows)
+    validation: Trajectories | None = None,
+    delays: int = 1,
+    stride: int = 1,
+    stable: bool | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+    progress: bool = True,
+) -> Model:
+    """Fit ψ(x[k+1]) = K ψ(x[k]) + B u[k] and y[k] = W_h ψ(x[k]) together: problem (19).
+
+    Args:
+        train: The runs to learn from.
+        dictionary: The observables. By default linear, cubic, compressed and neural ones are
+            tried in turn, until one forecasts the validation runs well, and the best is kept.
+        validation: Runs that guide the choices of a learned dictionary. By default a fifth of
+            ``train`` is held out for this.
+        delays: How many successive samples ψ is a function of.
+        stride: How many samples K advances: 1 slides the window, ``delays`` gives blocks (31).
+        stable: ``True`` guarantees a spectral radius of at most 1. ``False`` leaves K as fitted.
+            By default, unstable eigenvalues are moved to the unit circle unless the runs grow.
+        seed: Fixes every random choice. Global random state is not touched.
+        device: The torch device that trains a neural dictionary.
+        progress: Whether training shows a progress bar.
+
+    >>> train, _, test = oc.systems.FiniteClosure().simulate(60).split()
+    >>> model = oc.fit_direct(train, oc.Polynomial(3))
+    >>> model.predict([1, 2], steps=2).states.round(3)
+    array([[ 1.   ,  2.   ],
+           [ 0.9  , -2.9  ],
+           [ 0.81 ,  1.231]])
+    """
+    problem = prepare(
+        train, validation, is_learned(dictionary), delays, stride, stable, seed, device, progress
     )
-    size = psi.shape[1]
-    C = regress(np.hstack([now[:, :-1], w.inputs(w.pairs)]), later[:, :-1])
-    C = np.vstack([C, np.eye(C.shape[1])[-1]])
-    W = np.array(
-        [regress(psi[~np.isnan(y), :-1], y[~np.isnan(y), None])[0] for y in w.outputs(w.rows).T]
-    ).reshape(-1, size)
-    model = Model(
-        K=np.delete(C, np.s_[size - 1 : -1], axis=1),
-        B=C[:, size - 1 : -1],
-        W_h=W,
-        features=features,
-        dt=train.dt,
-        time_unit=train.time_unit,
-        delays=delays,
-        stride=stride,
-        state_channels=Channels.of(train.states, train.state_names),
-        output_channels=Channels.of(train.outputs, train.output_names),
-        input_channels=Channels.of(train.inputs, train.input_names),
-    )
-    return replace(model, uncertainty=measure_uncertainty(model, train, validation))
+    if dictionary is not None:
+        return finished(problem, *fit_stage(problem, dictionary))
+    best = fit_stage(problem, Polynomial(1))
+    least = problem.error(best[0])
+    for candidate in _default_dictionaries(problem):
+        # A polynomial is nearly free to try, and it may be exact.
+        if least < (1e-20 if isinstance(candidate, Polynomial) else GOOD_ENOUGH):
+            break
+        fitted = fit_stage(problem, candidate)
+        if (error := problem.error(fitted[0])) < WORTHWHILE * least:
+            best, least = fitted, error
+    return finished(problem, *best)
 
 
-def fit_dynamics(train, dictionary=None, **options):
-    return fit_direct(train.without_outputs(), dictionary or Polynomial(1), **options)
+def fit_dynamics(
+    train: Trajectories, dictionary: Dictionary | None = None, **options: Any
+) -> Model:
+    """Fit ψ(x[k+1]) = K ψ(x[k]) + B u[k] and ignore the outputs.
+
+    This is DMD without a dictionary, E-DMD with a fixed one, and deepDMD (9) with ``Neural``.
+    The options are those of ``fit_direct``.
+
+    >>> halving = oc.Trajectories([8, 4, 2, 1])
+    >>> oc.fit_dynamics(halving).eigenvalues.real.round(6)
+    array([1. , 0.5])
+    """
+    require_trajectories("train", train)
+    dictionary = Polynomial(1) if dictionary is None else dictionary
+    return fit_direct(train.without_outputs(), dictionary, **options)
+
+
+def _default_dictionaries(problem: Problem) -> Iterator[Dictionary]:
+    """Candidates from cheap to costly, each small enough for the samples to support."""
+    windows = problem.windows
+    samples = np.min(np.append(2 * fewest_readings(windows), len(windows.pairs)))
+    room = min(DEFAULT_OBSERVABLES, int(samples) // 6 - problem.width - 1)
+    width = windows.delays * len(problem.states)
+    yield from (Polynomial(degree) for degree in (2, 3) if Polynomial(degree).size(width) <= room)
+    if room > 0:
+        yield Compressed(room)
+        yield Neural(room)

@@ -1,0 +1,176 @@
+"""The tuned recipe's loss: forecast error of whitened observables, with K solved inside it.
+
+Here the constant comes first in ψ. Whitening is then triangular, so it leaves the constant's
+row of K and the zero blocks of a sequential fit as they are.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ocbook._base import Array
+from ocbook.fitting.batches import Batch, T
+from ocbook.fitting.networks import TrainableNetwork, as_array
+from ocbook.fitting.problem import Operator, Problem
+from ocbook.fitting.stability import may_grow
+
+TINY = 1e-11
+
+
+class _Moments(torch.autograd.Function):
+    """ZᵀZ / len(Z), whose gradient takes one large product instead of two."""
+
+    @staticmethod
+    def forward(ctx: Any, Z: Tensor) -> Tensor:
+        ctx.save_for_backward(Z)
+        return Z.T @ Z / len(Z)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        (Z,) = ctx.saved_tensors
+        return Z @ ((gradient + gradient.T) / len(Z))
+
+
+class Solution(NamedTuple):
+    """The linear model for the current network, in whitened coordinates ψ = L ψ_white."""
+
+    psi: Tensor
+    L: Tensor
+    whiten: Tensor
+    K: Tensor
+    B: Tensor
+    W_h: Tensor
+    residual: Tensor
+    output_error: Tensor
+
+
+class Objective:
+    """The loss on one batch.
+
+    Args:
+        correction: Added to the least-squares (K, B), which noise in x biases towards decay.
+    """
+
+    def __init__(
+        self, problem: Problem, batch: Batch, network: TrainableNetwork, correction: Tensor
+    ) -> None:
+        self.problem, self.network, self.correction = problem, network, correction
+        self.encoded = network.tensor(network.encoder(batch.windows))
+        self.known = self._tensor(np.insert(problem.lift(batch.windows), 0, 1.0, axis=1))
+        self.now, self.later, self.starts = map(
+            self._tensor, (batch.now, batch.later, batch.starts)
+        )
+        self.u, self.future_u = self._tensor(batch.u), network.tensor(batch.future_u)
+        self.identity = self._tensor(np.eye(len(correction) + 1 + batch.u.shape[1]))
+        self.root_weight = network.tensor(np.sqrt(batch.weight)).flatten(1)
+        self.future = network.tensor(batch.future).flatten(1) * self.root_weight
+        self.bounded = not may_grow(problem)
+        # Complete outputs ride along in the moments of the pairs; others need their own.
+        measured = ~np.isnan(batch.y)
+        complete = measured.all()
+        self.y = self._tensor(batch.y[batch.now, : None if complete else 0])
+        self.readings = [
+            (self._tensor(np.flatnonzero(mask)), self._tensor(y[mask, None]))
+            for y, mask in zip(batch.y.T, measured.T, strict=True)
+            if not complete
+        ]
+
+    def __call__(self) -> Tensor:
+        solution = self._solve()
+        if self.problem.only_outputs:
+            return torch.log(solution.output_error + TINY)
+        forecast_error, growth = self._forecast(solution)
+        error = forecast_error + T["wy"] * solution.output_error + T["res"] * solution.residual
+        return torch.log(error + TINY) + T["stab"] * growth
+
+    def operator(self) -> Operator:
+        """The current model."""
+        with torch.no_grad():
+            _, L, whiten, K, B, W_h, _, _ = self._solve()
+            K, W_h, B = map(as_array, (L @ K @ whiten, W_h @ whiten, L @ B))
+        K, W_h = np.roll(K[1:], -1, axis=1), np.roll(W_h, -1, axis=1)
+        return self.problem.operator((self.network.frozen(),), K, W_h, B[1:])
+
+    def _solve(self) -> Solution:
+        psi = torch.cat([self.known, self.network(self.encoded).double()], dim=1)
+        size, width = psi.shape[1], len(self.identity)
+        pairs = [psi.index_select(0, self.now), self.u, psi.index_select(0, self.later), self.y]
+        moments = _Moments.apply(torch.cat(pairs, dim=1))
+        L, whiten = self._factor(moments[:width, :width])
+        cross = moments[width:, :width] @ whiten.T
+        L, joint, whiten = L[:size, :size], whiten, whiten[:size, :size]
+
+        fitted = whiten @ cross[:size]
+        # Rows of ψ that repeat others whiten to zero. They must not be put to use.
+        alive = (TINY * joint.detach().square().sum(dim=1) < 0.5) * T["delta"] ** 0.5
+        correction = self.correction * torch.outer(alive[1:size], alive)
+        step = torch.cat([self.identity[:1], fitted[1:] + correction]) @ joint
+        step = torch.cat([step[:, :size] @ L, step[:, size:]], dim=1)
+        rows = 1
+        if (settled := self.problem.dynamics) is not None:
+            rows = len(settled.K)
+            K = self._settled(settled.K[:-1], size) @ L
+            top = torch.cat([K, self._tensor(settled.B[:-1])], dim=1)
+            top = whiten[:rows, :rows] @ torch.cat([self.identity[:1], top])
+            step = torch.cat([top, step[rows:]])
+        later = moments[width : width + size, width : width + size]
+        residual = ((whiten @ later * whiten).sum(dim=1) - fitted.square().sum(dim=1))[rows:].mean()
+
+        W_h = cross[size:, :size]
+        errors = [moments.diagonal()[width + size :] - W_h.square().sum(dim=1)]
+        for rows_read, y in self.readings:
+            own = _Moments.apply(torch.cat([psi.index_select(0, rows_read), y], dim=1))
+            own_whiten = self._factor(own[:-1, :-1])[1]
+            row = own[-1:, :-1] @ own_whiten.T
+            W_h = torch.cat([W_h, row @ own_whiten @ L])
+            errors.append(own[-1:, -1] - row.square().sum())
+        if self.problem.readout is not None:
+            W_h = self._settled(self.problem.readout.W_h, size) @ L
+        output_error = torch.cat(errors).sum() / max(len(W_h), 1)
+        K, B = step[:, :size], step[:, size:]
+        return Solution(psi, L, whiten, K, B, W_h, residual.abs(), output_error.abs())
+
+    def _forecast(self, solution: Solution) -> tuple[Tensor, Tensor]:
+        """The weighted forecast error, and how fast K still grows far beyond the horizon."""
+        psi, L, whiten, K, B, W_h, _, _ = solution
+        horizon = self.future_u.shape[1]
+        channels = self.future.shape[1] // horizon
+        readout = torch.cat([L[1 : 1 + channels - len(W_h)], W_h])
+        stack, power = readout, K
+        while len(stack) < horizon * channels:
+            stack, power = torch.cat([stack, stack @ power]), power @ power
+        stack = stack[: horizon * channels]
+        first = psi.index_select(0, self.starts) @ (K @ whiten).T
+        forecast = first.float() @ stack.float().T
+        if B.shape[1]:
+            impulse = (stack @ B).float().reshape(horizon, channels, -1)
+            spectra = (
+                torch.fft.rfft(impulse, 2 * horizon, 0),
+                torch.fft.rfft(self.future_u, 2 * horizon, 1),
+            )
+            driven = torch.fft.irfft(torch.einsum("fcm,sfm->sfc", *spectra), 2 * horizon, 1)
+            forecast = forecast + driven[:, :horizon].flatten(1)
+        error = torch.nn.functional.mse_loss(
+            forecast * self.root_weight, self.future, reduction="sum"
+        )
+        if not self.bounded:
+            return error, torch.zeros_like(error)
+        far = torch.linalg.matrix_power(power / (norm := power.norm()), 4)
+        growth = torch.log((far @ far).norm() / far.norm()) + 4 * torch.log(norm)
+        return error, torch.relu(growth)
+
+    def _factor(self, moments: Tensor) -> tuple[Tensor, Tensor]:
+        """A Cholesky factor and its inverse."""
+        identity = self.identity[: len(moments), : len(moments)]
+        L = torch.linalg.cholesky_ex(moments + TINY * identity)[0]
+        return L, torch.linalg.solve_triangular(L, identity, upper=False)
+
+    def _settled(self, rows: Array, size: int) -> Tensor:
+        return self._tensor(np.pad(np.roll(rows, 1, axis=1), ((0, 0), (0, size - rows.shape[1]))))
+
+    def _tensor(self, values: Array) -> Tensor:
+        return torch.tensor(values, device=self.problem.device)

@@ -1,0 +1,79 @@
+"""Move unstable eigenvalues inside the unit circle."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import scipy
+
+from ocbook._base import Array
+from ocbook.fitting.problem import Operator, Problem
+
+# Room for the rounding of a change of units and of whoever computes the eigenvalues again.
+MARGINS = (1e-9, 1e-7, 1e-5, 1e-3, 1e-1)
+
+
+def spectral_radius(K: Array) -> float:
+    """The largest magnitude among the eigenvalues, leaving out the constant's."""
+    return float(np.abs(np.linalg.eigvals(K[:-1, :-1])).max())
+
+
+def pull_inside(K: Array, radius: float) -> Array:
+    """Shrink each eigenvalue beyond ``radius`` to it, keeping the eigenfunctions and modes."""
+    A = K[:-1, :-1]
+    values, left, right = scipy.linalg.eig(A, left=True)
+    outside = np.abs(values) > radius
+    if not outside.any():
+        return K
+    values, left, right = values[outside], left[:, outside].conj().T, right[:, outside]
+    left = np.linalg.lstsq(left @ right, left, rcond=1e-8)[0]
+    # An eigenfunction has a constant term too. For a pure drift it is unbounded, so drop it.
+    offsets = left @ K[:-1, -1] / np.where(np.abs(values - 1) > 1e-13, values - 1, np.inf)
+    change = right * (values * (radius / np.abs(values) - 1)) @ np.column_stack([left, offsets])
+    return K + np.pad(change.real, ((0, 1), (0, 0)))
+
+
+def may_grow(problem: Problem) -> bool:
+    """Whether the user asks for, or the training runs suggest, a model that can grow.
+
+    Growing runs leave their earlier range in their last third as much as in their second.
+    Decaying runs slow down, and periodic ones stay inside it.
+    """
+    if problem.stable is not None:
+        return not problem.stable
+    second, last, extent = np.zeros((3, len(problem.states)))
+    for run in problem.train.states[:: -(-len(problem.train) // 100)]:
+        ends = (len(run) - 1) // 3 * np.arange(1, 4) + 1
+        ranges = [np.ptp(run[:end], axis=0) / problem.states.scale for end in ends]
+        second += ranges[1] - ranges[0]
+        last += ranges[2] - ranges[1]
+        extent += ranges[2]
+    return bool(np.any((last >= 0.9 * second) & (last > 0.02 * extent)))
+
+
+def stabilised(problem: Problem, operator: Operator) -> Operator:
+    """Apply the ``stable`` option of the fitting functions."""
+    allowed = 1 - MARGINS[0] if problem.stable else 1 + MARGINS[0]
+    if problem.stable is False or spectral_radius(operator.K) <= allowed:
+        return operator
+    bounded = _bounded(problem, operator)
+    if problem.stable:
+        return bounded
+    # Growth that the runs do not plainly show has to explain nearly all of the error.
+    price = 1.2 if may_grow(problem) else 100
+    return operator if problem.error(bounded) > price * problem.error(operator) else bounded
+
+
+def _bounded(problem: Problem, operator: Operator) -> Operator:
+    settled = 0 if problem.dynamics is None else len(problem.dynamics.K) - 1
+    K = operator.K.copy()
+    for margin in MARGINS:
+        K[settled:] = pull_inside(K, 1 - margin)[settled:]
+        free = K[settled:, settled:]
+        # Repeated eigenvalues may lack the eigenvectors that pull_inside needs.
+        free[:-1, :-1] *= min(1.0, (1 - margin) / (spectral_radius(free) or 1))
+        candidate = replace(operator, K=K.copy())
+        if spectral_radius(problem.model(candidate).K[-len(free) :, -len(free) :]) <= 1:
+            break
+    return candidate

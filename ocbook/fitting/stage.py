@@ -1,0 +1,45 @@
+"""Add one dictionary to ψ, by whichever method suits it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ocbook.dictionaries import Compressed, Dictionary, Neural, Polynomial, Radial
+from ocbook.fitting.compression import compress
+from ocbook.fitting.preparation import require_room
+from ocbook.fitting.problem import Operator, Problem
+from ocbook.fitting.stability import stabilised
+from ocbook.fitting.uncertainty import measure_uncertainty
+from ocbook.forecast import History
+from ocbook.model import Model
+
+
+def is_learned(dictionary: Dictionary | None) -> bool:
+    """Whether fitting this dictionary makes choices, which need validation runs."""
+    return dictionary is None or isinstance(dictionary, Compressed | Neural)
+
+
+def fit_stage(problem: Problem, dictionary: Dictionary) -> tuple[Operator, History | None]:
+    """The operator for the known observables and this dictionary's."""
+    require_room(problem, dictionary)
+    if isinstance(dictionary, Neural):
+        from ocbook.fitting import paper_recipe, trainer  # these import torch, which is slow
+
+        return (trainer if dictionary.recipe == "tuned" else paper_recipe).train(
+            problem, dictionary
+        )
+    if isinstance(dictionary, Compressed):
+        return compress(problem, dictionary), None
+    if isinstance(dictionary, Polynomial | Radial):
+        features = dictionary.build(problem.sample, problem.known)
+    else:
+        features = dictionary.build(problem.sample)
+    return stabilised(problem, problem.solve(features)), None
+
+
+def finished(problem: Problem, operator: Operator, history: History | None) -> Model:
+    """The model that the user gets."""
+    model = problem.model(operator)
+    validation = None if problem.validation is problem.train else problem.validation
+    uncertainty = measure_uncertainty(model, problem.train, validation)
+    return replace(model, history=history, uncertainty=uncertainty)

@@ -1,0 +1,85 @@
+"""The nonlinear baseline: one network for f and h."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from ocbook.analysis.scores import forecast_error
+from ocbook.data.trajectories import Trajectories
+from ocbook.dictionaries import Neural
+from ocbook.dictionaries.encoder import Encoder
+from ocbook.fitting.batches import draw_pairs
+from ocbook.fitting.preparation import prepare
+from ocbook.model import StateSpaceModel
+
+PAIRS = 4096
+STEPS = 2000
+
+
+def fit_state_space(
+    train: Trajectories,
+    *,
+    validation: Trajectories | None = None,
+    layers: int = 3,
+    width: int = 32,
+    recipe: Literal["tuned", "paper"] = "tuned",
+    steps: int | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+    progress: bool = True,
+) -> StateSpaceModel:
+    """Fit x[k+1] = f(x[k], u[k]) and y[k] = h(x[k]) by their one-step errors: problem (28).
+
+    The result predicts and scores like a Koopman model, but has no K. ``layers``, ``width``,
+    ``recipe`` and ``steps`` are as in ``Neural``, and the rest as in ``fit_direct``.
+
+    >>> train, _, test = oc.systems.Mems.printed().simulate(45).split()
+    >>> baseline = oc.fit_state_space(train, steps=200, progress=False)
+    >>> oc.score(baseline, test).one_step > 0.99
+    True
+    """
+    problem = prepare(train, validation, True, 1, 1, None, seed, device, progress)
+    n, p = len(problem.states), len(problem.outputs)
+    Neural(n + p, layers=layers, width=width, recipe=recipe, steps=steps)  # checks the options
+
+    import torch
+
+    from ocbook.fitting import paper_recipe
+    from ocbook.fitting.networks import TrainableNetwork, Training, one_cycle
+
+    windows, generator, tuned = problem.windows, problem.generator(), recipe == "tuned"
+    pairs = draw_pairs(problem, PAIRS, generator) if tuned else windows.pairs
+    x, u = windows.x[pairs], windows.u[pairs]
+    encoder = Encoder.of(np.hstack([x, u]), warp=tuned)
+    sizes = [width] * layers + [n + p]
+    network = TrainableNetwork(encoder, sizes, "tanh" if tuned else "elu", generator, device)
+    driven = network.tensor(encoder(np.hstack([x, u])))
+    undriven = network.tensor(encoder(np.hstack([x, 0 * u + problem.inputs.mean])))
+    change = (windows.x[pairs + 1] - x) / problem.states.scale
+    wanted = np.hstack([change, problem.y(windows, pairs)])
+    measured, target = network.tensor(~np.isnan(wanted)), network.tensor(np.nan_to_num(wanted))
+
+    def loss() -> torch.Tensor:
+        values = network(driven)
+        if u.size:
+            values = torch.cat([values[:, :n], network(undriven)[:, n:]], dim=1)
+        error = (measured * (values - target)).square().sum() / len(target)
+        return torch.log(error) if tuned else error
+
+    def judge() -> tuple[StateSpaceModel, float]:
+        model = StateSpaceModel(network=network.frozen(), **problem.labels)
+        return model, forecast_error(model, problem.validation)
+
+    steps = steps or (STEPS if tuned else paper_recipe.EPOCHS)
+    training = Training(problem, judge, steps, keep_last=not tuned)
+    if tuned:
+        adam = torch.optim.Adam(network.parameters, 1e-2, (0.9, 0.99))
+        training.descend(loss, adam, steps - steps // 3, one_cycle)
+        training.polish(loss, network.parameters, steps // 3)
+    else:
+        training.descend(loss, paper_recipe.adagrad(network.parameters), steps)
+    model, history = training.finish()
+    return replace(model, history=history)
