@@ -26,7 +26,8 @@ lint: $(READY)
 	$(BIN)/mypy ocbook scripts
 
 lab: $(READY)
-	$(BIN)/python -m scripts.lab $(WITH)
+	JUPYTER_PATH=$(CURDIR)/.venv/share/jupyter $(BIN)/jupyter-lab \
+		--LabApp.app_settings_dir=scripts/lab --LabApp.default_url=/lab/tree/book/index.md $(WITH)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(WITH)

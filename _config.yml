@@ -12,21 +12,35 @@ execute:
 parse:
   myst_enable_extensions: [amsmath, colon_fence, dollarmath]
 
+html:
+  home_page_in_navbar: false
+
 repository:
   url: ""
 
 sphinx:
   recursive_update: true
-  extra_extensions:
-    - sphinx.ext.autodoc
-    - sphinx.ext.napoleon
-    - sphinx_proof
-    - sphinx_exercise
-    - sphinx-mathjax-offline
   config:
+    extensions:  # listed in full, to leave out sphinx_thebe, whose script fails on load
+      - jupyter_book
+      - myst_nb
+      - sphinx_book_theme
+      - sphinx_comments
+      - sphinx_copybutton
+      - sphinx_external_toc
+      - sphinx_togglebutton
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
+      - sphinx_proof
+      - sphinx_exercise
+      - sphinx-mathjax-offline
+    copybutton_prompt_text: ">>> |\\.\\.\\. "
+    copybutton_prompt_is_regexp: true
     myst_heading_anchors: 4
     myst_url_schemes: {http: null, https: null, site: "{{path}}#{{fragment}}"}
     nb_merge_streams: true
+    nitpick_ignore_regex: [["py:(class|exc)", ".*"]]  # types from other packages
+    toc_object_entries: false
     autodoc_typehints: none
     autodoc_member_order: bysource
     napoleon_use_param: false

@@ -2,9 +2,11 @@ format: jb-book
 root: book/index
 parts:
   - caption: Start here
+    numbered: 1
     chapters:
       - file: book/start/first-fit
   - caption: Theory
+    numbered: 1
     chapters:
       - file: book/theory/dmd-to-koopman
       - file: book/theory/outputs
@@ -13,12 +15,14 @@ parts:
       - file: book/theory/direct-and-sequential
       - file: book/theory/standardising
   - caption: Worked examples
+    numbered: 1
     chapters:
       - file: book/examples/finite-closure
       - file: book/examples/mems
       - file: book/examples/clock
       - file: book/examples/plates
   - caption: Putting models to work
+    numbered: 1
     chapters:
       - file: book/work/own-data
       - file: book/work/choosing

@@ -1,5 +1,7 @@
 """Settings for the tests and for the library's doctests."""
 
+import os
+
 import matplotlib
 import numpy as np
 import pytest
@@ -26,5 +28,9 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        # No test uses the network, so this example runs only where the files are at hand.
+        if item.name.endswith(".load_plate") and not os.environ.get("OCBOOK_DATA"):
+            item.add_marker(pytest.mark.skip(reason="OCBOOK_DATA is not set"))
     if not config.getoption("--browser"):
         items[:] = [item for item in items if not item.get_closest_marker("browser")]

@@ -22,6 +22,7 @@ def build_chapter(page: Page, overrides: dict[str, Any], *, html: bool = True) -
     if not page.path.is_file():
         raise BookError(f"There is no {page.name}.md. Name a page, such as book/start/first-fit.")
     execute.prepare_kernels()
+    execute.fetch_plates([page], required=True)
     run = execute.run(page, overrides)
     folder = page.root / "_build" / "chapters" / page.path.stem
     shutil.rmtree(folder, ignore_errors=True)
@@ -37,7 +38,7 @@ def build_chapter(page: Page, overrides: dict[str, Any], *, html: bool = True) -
                 print(f"[{folder / f'figure-{figures}.png'}]")
             else:
                 print(output.get("text") or data.get("text/markdown") or data.get("text/plain", ""))
-    print(f"{page.name}: {'unchanged, ' * run.reused}{run.seconds:.0f} s")
+    print(run.summary)
     for problem in conventions.problems(run):
         print(problem, file=sys.stderr)
     if html:

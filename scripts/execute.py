@@ -18,8 +18,10 @@ from typing import Any
 
 import nbformat
 import papermill
+import pooch
 from nbformat import NotebookNode
 
+from ocbook.data.plates import SHA256, plate_file
 from scripts.pages import CHECK, BookError, Page, code_cells, has_tag, parameter_names
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
@@ -37,6 +39,10 @@ class Run:
     seconds: float = 0.0
     reused: bool = False
 
+    @property
+    def summary(self) -> str:
+        return f"{self.page.name}: {'unchanged' if self.reused else f'{self.seconds:.0f} s'}"
+
 
 def prepare_kernels() -> None:
     """Give the kernels that this process starts one thread, one hash seed and this Python."""
@@ -49,6 +55,21 @@ def prepare_kernels() -> None:
     if folder := os.environ.get("OCBOOK_DATA"):  # kernels run in another folder
         os.environ["OCBOOK_DATA"] = str(Path(folder).expanduser().resolve())
     import matplotlib.font_manager  # noqa: F401  (its first scan writes to stderr)
+
+
+def fetch_plates(pages: list[Page], *, required: bool) -> bool:
+    """Whether the plate files are at hand, after downloading them if a page needs them."""
+    if any(page.needs_plates for page in pages):
+        pooch.get_logger().setLevel("WARNING")
+        try:
+            for plate in SHA256:
+                plate_file(plate)
+        except OSError as error:
+            if required:
+                raise BookError(str(error)) from None
+            print(f"Leaving out the sections on the measured plates: {error}", file=sys.stderr)
+            return False
+    return True
 
 
 def run(page: Page, overrides: dict[str, Any] | None = None, *, plates: bool = True) -> Run:
@@ -83,7 +104,6 @@ def run(page: Page, overrides: dict[str, Any] | None = None, *, plates: bool = T
     return Run(page, notebook, overrides, record["seconds"], reused)
 
 
-@cache
 def _environment(root: Path) -> str:
     """A digest of all that outputs depend on besides the chapter: library, packages, this file."""
     files = [file for file in sorted((root / "ocbook").rglob("*")) if file.is_file()]
@@ -91,9 +111,14 @@ def _environment(root: Path) -> str:
     for file in files:
         if "__pycache__" not in file.parts:
             digest.update(file.relative_to(root).as_posix().encode() + file.read_bytes())
-    packages = sorted({(package.name, package.version) for package in distributions()})
-    digest.update(repr((sys.version, packages)).encode())
+    digest.update(_packages())
     return digest.hexdigest()
+
+
+@cache
+def _packages() -> bytes:
+    installed = sorted({(package.name, package.version) for package in distributions()})
+    return repr((sys.version, installed)).encode()
 
 
 def _execute(page: Page, notebook: NotebookNode, parameters: dict[str, Any]) -> list[list[Any]]:

@@ -1,2 +1,131 @@
-def fill(run, runs):
-    pass
+"""The lists that the build writes into the reference pages, so that they cannot go stale."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import os
+import platform
+import re
+from collections.abc import Callable
+from importlib import import_module
+from importlib.metadata import version
+from typing import Any
+
+from pybtex.database import parse_file
+from pybtex.style.formatting.plain import Style
+
+from scripts.execute import Run
+from scripts.pages import has_tag
+
+MARKER = re.compile(r"<!-- generated: (\w+) -->")
+NAMESPACES = ("ocbook", "ocbook.parametric", "ocbook.theory", "ocbook.plots", "ocbook.systems")
+TOPICS = {
+    "data": "Data",
+    "dictionaries": "Dictionaries",
+    "fitting": "Fitting",
+    "model": "Models and forecasts",
+    "forecast": "Models and forecasts",
+    "analysis": "Analysis",
+    "storage": "Model files",
+    "parametric": "Operator inference",
+    "theory": "Theory checks",
+    "plots": "Plots",
+    "systems": "Example systems",
+}
+# Methods that the library's parts call on one another, and one that every result has.
+UNLISTED = "as_forecast, as_windows, build, propagate, require_match, rollout, to_frame"
+PACKAGES = ("ocbook", "numpy", "scipy", "torch", "pandas", "matplotlib", "control", "jupyter-book")
+
+
+def fill(run: Run, runs: list[Run]) -> None:
+    """Replace each ``<!-- generated: NAME -->`` on the page."""
+    writers: dict[str, Callable[[], str]] = {
+        "api": api,
+        "bibliography": lambda: bibliography(run),
+        "versions": versions,
+        "chapters": lambda: chapters(runs),
+    }
+    for cell in run.notebook.cells:
+        if cell.cell_type == "markdown":
+            cell.source = MARKER.sub(lambda marker: writers[marker[1]](), cell.source)
+
+
+def public_names() -> dict[str, Any]:
+    """Every exported function and class, under the shortest name that reaches it."""
+    found: dict[str, Any] = {}
+    for module in map(import_module, NAMESPACES):
+        for name in module.__all__:
+            value = getattr(module, name)
+            if callable(value) and value not in found.values():
+                found[f"{module.__name__}.{name}"] = value
+    return found
+
+
+def api() -> str:
+    """For each topic, a list of names and then their docstrings."""
+    topics: dict[str, list[str]] = {title: [] for title in TOPICS.values()}
+    public = public_names()
+    for name, value in public.items():
+        package = value.__module__.split(".")[1]
+        topics.setdefault(TOPICS.get(package, package.capitalize()), []).append(name)
+    sections = []
+    for title, members in topics.items():
+        links = (f"{{py:obj}}`{name.removeprefix('ocbook.')} <{name}>`" for name in members)
+        entries = "".join(_entry(name, public) for name in members)
+        if members:
+            sections += [f"## {title}", ", ".join(links), f"```{{eval-rst}}\n{entries}```"]
+    return "\n\n".join(sections)
+
+
+def _entry(name: str, public: dict[str, Any]) -> str:
+    value = public[name]
+    if not inspect.isclass(value):
+        return f".. autofunction:: {name}\n\n"
+    # What a public base class provides is documented there, once.
+    bases = [base for base in value.__mro__[1:] if base in public.values()]
+    options = [
+        "members:",
+        f"inherited-members: {', '.join(base.__name__ for base in [*bases, BaseException])}",
+        f"exclude-members: {UNLISTED}",
+        *["show-inheritance:"] * bool(bases),
+    ]
+    return "\n   :".join([f".. autoclass:: {name}", *options]) + "\n\n"
+
+
+def bibliography(run: Run) -> str:
+    """One paragraph per source, labelled with its key."""
+    sources = parse_file(run.page.root / "book" / "references.bib")
+    return "\n\n".join(
+        f"({entry.key})=\n{entry.text.render_as('markdown')}"
+        for entry in Style(name_style="lastfirst", abbreviate_names=True).format_bibliography(
+            sources
+        )
+    )
+
+
+def versions() -> str:
+    """The machine and the packages that decide the numbers."""
+    rows = {
+        "Machine": f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores",
+        "Python": platform.python_version(),
+        **{name: version(name) for name in PACKAGES},
+    }
+    lines = [f"| {name} | {value} |" for name, value in rows.items()]
+    return "\n".join(["| Part | Version |", "|---|---|", *lines])
+
+
+def chapters(runs: list[Run]) -> str:
+    """Each executed page's seeds and run time."""
+    executed = [run for run in runs if run.page.is_notebook]
+    lines = [
+        f"| [](../../{run.page.name}.md) | {_seeds(run)} | {run.seconds:.0f} |" for run in executed
+    ]
+    total = f"| **All** | | **{sum(run.seconds for run in executed):.0f}** |"
+    return "\n".join(["| Chapter | Seeds | Seconds |", "|---|---|--:|", *lines, total])
+
+
+def _seeds(run: Run) -> str:
+    source = "\n".join(cell.source for cell in run.notebook.cells if has_tag(cell, "parameters"))
+    lines = map(ast.unparse, ast.parse(source).body)
+    return ", ".join(f"`{line}`" for line in lines if "seed" in line) or "none to set"

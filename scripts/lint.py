@@ -23,6 +23,7 @@ def lint(pages: list[Page], *, fix: bool = False) -> bool:
         written = {page: jupytext.reads(page.text, fmt="md:myst") for page in copies}
         for page, copy in copies.items():
             copy.parent.mkdir(parents=True, exist_ok=True)
+            written[page].metadata.language_info = {"name": "python"}  # or ruff passes over it
             nbformat.write(written[page], copy)
 
         def ruff(*arguments: str) -> bool:

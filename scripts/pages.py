@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -50,14 +51,18 @@ class Page:
         return bool(re.match(r"---\n(?:.+\n)*?kernelspec:", self.text))
 
     @property
+    def needs_plates(self) -> bool:
+        return NEEDS_PLATES in self.text.splitlines()
+
+    @property
     def labels(self) -> set[str]:
         """The names of its theorems, exercises, equations and other explicit targets."""
         return set(LABEL.findall(FENCED.sub("", self.text)))
 
     def linked(self, file: str) -> Page:
         """The page that a relative link on this one leads to."""
-        target = (self.path.parent / file).resolve().relative_to(self.root.resolve())
-        return Page(self.root, target.with_suffix("").as_posix())
+        target = posixpath.join(posixpath.dirname(self.name), file)
+        return Page(self.root, posixpath.normpath(target).removesuffix(".md"))
 
     def read(self, *, plates: bool = True) -> NotebookNode:
         """Its cells, without the sections that need the plates if these are missing."""

@@ -1,0 +1,178 @@
+"""The build, on small books written here."""
+
+import os
+import shutil
+from unittest import mock
+
+import nbformat
+import pytest
+
+from scripts import conventions, execute, stage
+from scripts.build import build
+from scripts.chapter import override
+from scripts.lint import lint
+from scripts.pages import ROOT, BookError, Page, contents
+
+HEADER = "---\nkernelspec:\n  name: python3\n  display_name: Python 3\n---\n\n# Title\n\n"
+FOLDED = ":jupyter: {source_hidden: true}\n"
+PNG = nbformat.v4.new_output("display_data", {"image/png": ""})
+
+
+def cell(source, options=""):
+    return f"```{{code-cell}} ipython3\n{options}\n{source}\n```\n\n"
+
+
+START = HEADER + cell("seed = 3\ncheck_claims = False", ":tags: [parameters]\n")
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write the one page of a book, which has a library of one file."""
+    (tmp_path / "ocbook").mkdir()
+    (tmp_path / "ocbook" / "model.py").write_text("K = 1")
+    (tmp_path / "book" / "_static").mkdir(parents=True)
+    (tmp_path / "_toc.yml").write_text("format: jb-book\nroot: book/page\n")
+    shutil.copy(ROOT / "_config.yml", tmp_path)
+
+    def page(text):
+        (tmp_path / "book" / "page.md").write_text(text, encoding="utf-8")
+        return Page(tmp_path, "book/page")
+
+    with mock.patch.dict(os.environ):  # the build sets variables for its kernels
+        yield page
+
+
+@pytest.fixture
+def executions(monkeypatch):
+    """The parameters of each execution, with no kernel started."""
+    calls = []
+
+    def pretend(page, notebook, parameters):
+        calls.append(parameters)
+        return [[] for cell in notebook.cells if cell.cell_type == "code"]
+
+    monkeypatch.setattr(execute, "_execute", pretend)
+    return calls
+
+
+def test_every_page_is_listed_and_keeps_the_conventions():
+    pages = contents(ROOT)
+    written = (path for path in (ROOT / "book").rglob("*.md") if "." not in path.parent.name)
+    assert {page.path for page in pages} == set(written)
+    assert [(page.name, line) for page in pages for line in conventions.in_source(page)] == []
+
+
+def test_only_a_change_of_code_or_library_executes_again(write, executions):
+    page = write(START + "Old words.\n\n" + cell("x = 1"))
+    assert not execute.run(page).reused
+    again = execute.run(write(page.text.replace("Old", "New")))
+    assert again.reused and again.notebook.cells[2].source == "New words."
+    assert not execute.run(write(page.text.replace("x = 1", "x = 2"))).reused
+    (page.root / "ocbook" / "model.py").write_text("K = 2")
+    assert not execute.run(page).reused
+    assert len(executions) == 3
+
+
+def test_claims_are_checked_only_for_the_defaults(write, executions):
+    page = write(START)
+    execute.run(page)
+    overridden = execute.run(page, {"seed": 4})
+    assert executions == [{"check_claims": True}, {"seed": 4}]
+    assert stage.for_download(overridden).cells[2].source.endswith("seed = 4")
+    default = execute.run(page)
+    assert default.reused and "True" not in nbformat.writes(stage.for_download(default))
+
+
+def test_a_misspelt_parameter_is_refused(write):
+    with pytest.raises(BookError, match="'sede'.*seed"):
+        execute.run(write(START), {"sede": 1})
+
+
+def test_overrides_are_literals_or_text():
+    given = ["a=1", "b=[1, 2.5]", "c=paper", "d=print(1)", "e=x=y"]
+    expected = {"a": 1, "b": [1, 2.5], "c": "paper", "d": "print(1)", "e": "x=y"}
+    assert dict(map(override, given)) == expected
+
+
+def test_a_recorded_file_is_written_into_its_cell(write, executions):
+    page = write(START + cell('text = Path("../result.json").read_text()', ":tags: [recorded]\n"))
+    for text in ('{"a": "\\n"}', "'''\n"):
+        (page.root / "result.json").write_text(text)
+        run, names = execute.run(page), {}
+        exec(run.notebook.cells[-1].source, names)
+        assert names["text"] == text and not run.reused
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [
+        ("if check_claims:\n    assert seed == 4, 'a false claim'", "a false claim"),
+        ("import warnings\nwarnings.warn('noisy')", "noisy"),
+        ("import ipywidgets\nipywidgets.interact(lambda x: 1 / x, x=0);", "ZeroDivisionError"),
+    ],
+)
+def test_a_fault_in_a_chapter_stops_the_build(write, source, said):
+    with pytest.raises(BookError, match=said):
+        build(write(START + cell(source)).root)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("# Title\n\n" + cell("x = 1"), "kernelspec"),
+        (HEADER + cell("x = 1"), "parameters"),
+        (START + "See {cite:t}`kalman1960`.", "cite"),
+        (START + "See {eq}`eq-elsewhere`.", "eq-elsewhere"),
+        (START + "See [this](gone.md).", "gone.md"),
+        (START + ":::{exercise}\n:label: ex-a\n\nWhy?\n:::", "Solution"),
+        (START + ":::{exercise}\nWhy?\n:::\n\n**Solution.** So.", "label"),
+        (START + cell("for x in [1]:\n    assert x"), "check_claims"),
+        (START + cell("np.testing.assert_allclose(1, 1)"), "check_claims"),
+        (START + cell("x = 1", ":tags: [hide-input]\n"), "source_hidden"),
+    ],
+)
+def test_each_broken_convention_is_named(write, text, said):
+    (problem,) = conventions.in_source(write(text))
+    assert said in problem
+
+
+def test_a_figure_needs_alt_text_and_a_caption(write, executions):
+    run = execute.run(write(START + cell("draw()")))
+    run.notebook.cells[-1].outputs = [PNG]
+    alt, caption = conventions.problems(run)
+    assert ":alt:" in alt and "**Figure.**" in caption
+
+
+def test_lint_finds_and_mends_code_in_cells(write):
+    page = write(START + cell("print( seed )", FOLDED))
+    assert not lint([page])
+    assert lint([page], fix=True) and page.text == START + cell("print(seed)", FOLDED)
+    assert not lint([write(START + cell("print(sede)"))])
+
+
+def test_a_small_book_without_its_plates(write, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("OCBOOK_DATA", str(tmp_path))
+    slider = "@interact(x=2)\ndef draw(x):\n    plt.plot([0, x])\n    plt.show()"
+    page = write(
+        START
+        + cell("import matplotlib.pyplot as plt\nfrom IPython.display import Markdown")
+        + cell(f"from ipywidgets import interact\n{slider}", f'{FOLDED}:alt: "A ramp."\n')
+        + "**Figure.** It rises.\n\nSee [the theorem](page.md#thm-a).\n\n"
+        + "## Measured\n<!-- needs the plates -->\n\n### Detail\n\nLeft out.\n\n"
+        + cell("1 / 0")
+        + "## Exercises\n\n:::{exercise}\n:label: ex-a\n\nWhy?\n:::\n\n**Solution.** Because.\n\n"
+        + cell('Markdown(f"The answer is {14 * seed}.")', FOLDED)
+        + "## After\n\n:::{prf:theorem}\n:label: thm-a\n\nSo.\n:::\n"
+    )
+    with pytest.raises(BookError, match="OCBOOK_DATA"):
+        build(page.root, strict=True)
+    built = build(page.root)
+    assert len(capsys.readouterr().err.splitlines()) == 1
+    html = built.read_text(encoding="utf-8")
+    before, solution, after = html.replace('<section id="after">', "<!>").partition("<!>")
+    assert solution and "The answer is 42." in before.partition('class="solution dropdown')[2]
+    assert "needs the measured plates" in before and "Left out" not in html
+    assert 'alt="A ramp."' in html and "has sliders" in html and "Markdown(f" not in html
+    assert 'href="page.html#thm-a"' in before and 'id="thm-a"' in after
+    download = (built.parent.parent / "_sources" / "book" / "page.ipynb").read_text("utf-8")
+    assert "**Solution.**" in download and str(tmp_path) not in download
