@@ -1,0 +1,173 @@
+"""Whether the parts of a loaded object fit together. Each part has been checked already."""
+
+from __future__ import annotations
+
+from functools import singledispatch
+
+import numpy as np
+
+from ocbook.data.channels import Channels
+from ocbook.dictionaries import Features, Functions, Kernels, Monomials, Network
+from ocbook.dictionaries.encoder import Encoder
+from ocbook.fitting.preparation import MOST_ROWS
+from ocbook.forecast import Forecaster, History
+from ocbook.model import Model, StateSpaceModel
+from ocbook.parametric.dependence import Affine, Interpolated
+from ocbook.parametric.inference import ParametricContinuousModel
+from ocbook.parametric.koopman import ParametricModel
+from ocbook.parametric.operators import widths
+
+
+class Inconsistent(ValueError):
+    """A model's description breaks the format's rules."""
+
+
+def _require(holds: object, rule: str) -> None:
+    if not holds:
+        raise Inconsistent(rule)
+
+
+def _shapes(owner: object, **expected: tuple[int | None, ...]) -> None:
+    """Require these shapes of the owner's arrays. ``None`` stands for any length."""
+    for name, shape in expected.items():
+        actual = getattr(owner, name).shape
+        fits = all(want in (None, have) for want, have in zip(shape, actual, strict=True))
+        _require(fits, f"{name} has shape {actual}, not {shape}".replace("None", "any"))
+
+
+def _width(features: Features) -> int:
+    """How many entries of a window these features read."""
+    if isinstance(features, Kernels | Network):
+        return len(features.encoder.mean)
+    return features.probes.shape[1] if isinstance(features, Functions) else len(features.origin)
+
+
+@singledispatch
+def require_consistent(part: object) -> None:
+    """Raise ``Inconsistent`` unless the sizes and ranges of the part's fields agree."""
+
+
+@require_consistent.register
+def _channels(part: Channels) -> None:
+    _shapes(part, mean=(len(part),), scale=(len(part),))
+    _require((part.scale > 0).all(), "scale must be positive")
+
+
+@require_consistent.register
+def _history(part: History) -> None:
+    _shapes(part, loss=part.step.shape, validation=part.step.shape)
+
+
+@require_consistent.register
+def _encoder(part: Encoder) -> None:
+    steps = (len(part.knots), part.projection.shape[1])
+    _shapes(part, projection=(len(part.mean), None), knots=steps, widths=steps)
+    _require((part.widths > 0).all(), "widths must be positive")
+
+
+@require_consistent.register
+def _monomials(part: Monomials) -> None:
+    _shapes(part, exponents=(None, len(part.origin)))
+    _require(
+        ((part.exponents >= 0) & (part.exponents <= MOST_ROWS)).all(), "exponents out of range"
+    )
+
+
+@require_consistent.register
+def _kernels(part: Kernels) -> None:
+    _shapes(part, centres=(None, part.encoder.width))
+    if part.mixing is not None:
+        _shapes(part, mixing=(len(part.centres) + 1, None))
+
+
+@require_consistent.register
+def _network(part: Network) -> None:
+    sizes = [part.encoder.width, *map(len, part.biases)]
+    layers = list(zip(sizes, sizes[1:], strict=False))
+    _require(layers and [w.shape for w in part.weights] == layers, "the layers do not connect")
+    _require(part.activation in ("tanh", "elu"), "activation must be tanh or elu")
+
+
+@require_consistent.register
+def _functions(part: Functions) -> None:
+    _require(len(part.labels) == len(part) and len(part.probes), "labels or probes are missing")
+
+
+def _forecaster(model: Forecaster) -> tuple[int, int, int]:
+    """The widths of a window, and of the outputs and inputs of one step."""
+    _require(0 < model.dt < np.inf, "dt must be positive")
+    _require(1 <= model.stride <= model.delays, "stride must lie between 1 and delays")
+    _require(model.state_names, "there are no states")
+    n, p, m = map(len, (model.state_names, model.output_names, model.input_names))
+    return model.delays * n, model.stride * p, model.stride * m
+
+
+@require_consistent.register
+def _model(model: Model) -> None:
+    window, outputs, inputs = _forecaster(model)
+    _require(all(_width(phi) == window for phi in model.features), "features do not fit the states")
+    rows = window + sum(map(len, model.features))
+    _shapes(model, K=(rows + 1, rows + 1), W_h=(outputs, rows + 1), B=(rows + 1, inputs))
+    if model.uncertainty is not None:
+        _shapes(
+            model.uncertainty,
+            mean=(rows,),
+            scale=(rows,),
+            prior_root=(None, rows),
+            process_root=(None, rows),
+            output_variance=(outputs,),
+        )
+
+
+@require_consistent.register
+def _state_space(model: StateSpaceModel) -> None:
+    n, p, m = _forecaster(model)
+    sizes = model.delays, _width(model.network), len(model.network)
+    _require(sizes == (1, n + m, n + p), "the network does not fit the channels")
+
+
+@require_consistent.register
+def _interpolated(family: Interpolated) -> None:
+    _require(family.parameters.size, "there are no parameters")
+    _shapes(family, values=(len(family.parameters), None, None))
+
+
+@require_consistent.register
+def _affine(family: Affine) -> None:
+    _require(family.parameters.size, "there are no parameters")
+    _require(len(family.widths) == len(family.coefficients), "each operator needs its coefficients")
+    _require(0 < sum(family.widths) <= family.values.shape[1], "values has too few columns")
+    if not any(map(callable, family.coefficients)):  # functions are checked against their witness
+        terms = np.dot(
+            family.widths, 1 + family.parameters.shape[1] * np.array(family.coefficients)
+        )
+        _shapes(family, values=(None, int(terms)))
+
+
+@require_consistent.register
+def _parametric(model: ParametricModel) -> None:
+    _require(len(model.trained) == len(model.family.parameters), "each value needs its model")
+    rank = model.decode.shape[1]
+    for each in model.trained:
+        m, p = len(each.input_names), len(each.output_names)
+        _shapes(model, encode=(rank + 1 + m, each.size + m), decode=(each.size, rank))
+        _shapes(model.family, values=(None, rank + p, rank + 1 + m))
+
+
+@require_consistent.register
+def _inference(model: ParametricContinuousModel) -> None:
+    found = model.regressions
+    assert found is not None
+    r, family = len(found.state_scale), found.family
+    _require(
+        found.input_count >= 0 and (found.state_scale > 0).all(), "a size or scale is negative"
+    )
+    sizes = widths(model.operators, r, found.input_count)
+    if isinstance(family, Affine):
+        _require(
+            family.widths == sizes and len(family.values) == r, "values do not fit the operators"
+        )
+    else:
+        _shapes(family, values=(None, r, sum(sizes)))
+    count = (1 if isinstance(family, Affine) else len(family.parameters),)
+    _shapes(found, rank=count, condition=count, residual=count)

@@ -1,0 +1,132 @@
+"""Version 1 of the format: every kind of object that a model file can hold, field by field.
+
+Files of this version must load for ever. A change here needs a new version, a reader for the
+old one, and new fixtures beside the old.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from ocbook.data.channels import Channels
+from ocbook.dictionaries import Functions, Kernels, Monomials, Network
+from ocbook.dictionaries.encoder import Encoder
+from ocbook.forecast import History
+from ocbook.model import Model, StateSpaceModel, Uncertainty
+from ocbook.parametric.dependence import Affine, Interpolated
+from ocbook.parametric.inference import ParametricContinuousModel, Regressions
+from ocbook.parametric.koopman import ParametricModel
+from ocbook.parametric.solvers import Tikhonov, TruncatedSVD
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """An array with one of these numbers of axes."""
+
+    axes: tuple[int, ...]
+    dtype: str = "float64"
+    finite: bool = True
+
+
+VECTOR, MATRIX = Tensor((1,)), Tensor((2,))
+RECORD = Tensor((1,), finite=False)
+FUNCTION = "function"  # the user's code, stored as its place in the list given to ``load``
+
+FORECASTER = {
+    "state_channels": "channels",
+    "output_channels": "channels",
+    "input_channels": "channels",
+    "dt": float,
+    "time_unit": str,
+    "delays": int,
+    "stride": int,
+    "history": ("history", None),
+}
+MODELS = ("koopman", "state space", "parametric koopman", "operator inference")
+
+# A field is a tensor, a JSON type or the name of a kind. A tuple offers a choice, [field] is a
+# list, and {str: field} is a mapping.
+KINDS: dict[str, tuple[type, dict[str, Any]]] = {
+    "koopman": (
+        Model,
+        {
+            **FORECASTER,
+            "K": MATRIX,
+            "W_h": MATRIX,
+            "B": MATRIX,
+            "features": [("monomials", "kernels", "network", "custom")],
+            "uncertainty": ("uncertainty", None),
+            "stages": ["koopman"],
+        },
+    ),
+    "state space": (StateSpaceModel, {**FORECASTER, "network": "network"}),
+    "channels": (Channels, {"names": [str], "mean": VECTOR, "scale": VECTOR}),
+    "history": (History, {"step": Tensor((1,), "int64"), "loss": RECORD, "validation": RECORD}),
+    "uncertainty": (
+        Uncertainty,
+        {
+            "mean": VECTOR,
+            "scale": VECTOR,
+            "prior_root": MATRIX,
+            "process_root": MATRIX,
+            "output_variance": VECTOR,
+        },
+    ),
+    "monomials": (Monomials, {"exponents": Tensor((2,), "int64"), "origin": VECTOR}),
+    "kernels": (Kernels, {"encoder": "encoder", "centres": MATRIX, "mixing": (MATRIX, None)}),
+    "network": (
+        Network,
+        {"encoder": "encoder", "weights": [MATRIX], "biases": [VECTOR], "activation": str},
+    ),
+    "encoder": (Encoder, {"mean": VECTOR, "projection": MATRIX, "knots": MATRIX, "widths": MATRIX}),
+    "custom": (Functions, {"functions": [FUNCTION], "labels": [str], "probes": MATRIX}),
+    "parametric koopman": (
+        ParametricModel,
+        {
+            "family": "interpolated",
+            "encode": MATRIX,
+            "decode": MATRIX,
+            "trained": ["koopman"],
+            "grows": bool,
+        },
+    ),
+    "operator inference": (
+        ParametricContinuousModel,
+        {
+            "operators": str,
+            "solver": ("tikhonov", "truncated svd", float, None),
+            "interpolator": (FUNCTION, None),
+            "affine": (bool, str, {str: FUNCTION}),
+            "regressions": "regressions",
+        },
+    ),
+    "regressions": (
+        Regressions,
+        {
+            "family": ("interpolated", "affine"),
+            "input_count": int,
+            "state_scale": VECTOR,
+            "rank": Tensor((1,), "int64"),
+            "condition": RECORD,
+            "residual": RECORD,
+        },
+    ),
+    "interpolated": (
+        Interpolated,
+        {"parameters": MATRIX, "values": Tensor((3,)), "interpolator": (FUNCTION, None)},
+    ),
+    "affine": (
+        Affine,
+        {
+            "parameters": MATRIX,
+            "values": MATRIX,
+            "widths": [int],
+            "coefficients": [(bool, FUNCTION)],
+        },
+    ),
+    "tikhonov": (Tikhonov, {"gamma": Tensor((1, 2))}),
+    "truncated svd": (TruncatedSVD, {"rank": int}),
+}
