@@ -1,0 +1,1 @@
+"""From a table to a model and a page that says how good it is: the ``ocbook report`` command."""

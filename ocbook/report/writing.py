@@ -1,0 +1,108 @@
+"""Run the report's notebook, and write it, its page and the model."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from contextlib import chdir
+from html import escape
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from jupyter_client import AsyncKernelManager
+from jupyter_client.kernelspec import KernelSpecManager
+from nbconvert import HTMLExporter
+from traitlets.config import Config
+
+PRODUCTS = NOTEBOOK, PAGE, MODEL = "report.ipynb", "report.html", "model.safetensors"
+FRAME = """<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>
+body {{ max-width: 56rem; margin: 2rem auto; padding: 0 1rem; color: #222; background: #fff;
+       font: 16px/1.55 system-ui, sans-serif; overflow-wrap: break-word }}
+h2 {{ margin-top: 2.2rem; border-bottom: 1px solid #ddd }}
+img {{ max-width: 100%; margin-top: .8rem }}
+table {{ border-collapse: collapse; margin: .8rem 0; font-variant-numeric: tabular-nums }}
+th, td {{ padding: .25rem .8rem; border-bottom: 1px solid #e4e4e4; text-align: right }}
+tbody th {{ text-align: left }}
+pre {{ padding: .8rem; background: #f5f5f5 }}
+pre, .output_subarea {{ overflow-x: auto }}
+.celltag_verdict {{ padding: .1rem 1rem; border-left: 5px solid #0072b2; background: #f2f7fb }}
+.anchor-link {{ display: none }}
+</style>
+<main>{body}</main>
+</html>
+"""
+
+
+class ThisPython(AsyncKernelManager):
+    """With no folders to search for kernels, the only one is this interpreter's own."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
+
+
+def require_free(folder: Path) -> None:
+    """Refuse to replace an earlier report."""
+    if taken := [name for name in PRODUCTS if os.path.lexists(folder / name)]:
+        raise ValueError(
+            f"{str(folder)!r} already holds {', '.join(taken)}. Give another --out, or --overwrite."
+        )
+
+
+def write_report(parameters: dict[str, Any], folder: Path, overwrite: bool) -> list[str]:
+    """Put the three files in ``folder`` once all of them are whole, and return the verdict."""
+    template = files("ocbook.report").joinpath(NOTEBOOK).read_text(encoding="utf-8")
+    folder = folder.resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as draft:
+        with chdir(draft):
+            notebook = _execute(nbformat.reads(template, 4), parameters)
+        nbformat.write(notebook, Path(draft, NOTEBOOK))
+        page = _page(notebook, f"Report on {Path(parameters['table']).name}")
+        Path(draft, PAGE).write_text(page, encoding="utf-8", errors="replace")
+        if not overwrite:
+            require_free(folder)
+        for name in PRODUCTS:
+            os.replace(Path(draft, name), folder / name)
+    [cell] = (cell for cell in notebook.cells if "verdict" in cell.metadata.tags)
+    return [output.data["text/plain"] for output in cell.outputs if "data" in output]
+
+
+def _execute(notebook: nbformat.NotebookNode, parameters: dict[str, Any]) -> nbformat.NotebookNode:
+    try:
+        executed = papermill.execute_notebook(
+            notebook,
+            None,
+            parameters,
+            progress_bar=False,
+            stdout_file=sys.stderr,  # the notebook prints its progress
+            kernel_manager_class=ThisPython,
+            extra_arguments=["--HistoryManager.enabled=False", "--IPKernelApp.log_level=ERROR"],
+        )
+    except papermill.PapermillExecutionError as error:
+        kind = "" if error.ename == "ValueError" else f"{error.ename}: "
+        raise ValueError(f"{kind}{error.evalue}") from None
+    del executed.metadata.papermill["input_path"]  # the whole template
+    return executed
+
+
+def _page(notebook: nbformat.NotebookNode, title: str) -> str:
+    """The outputs and prose alone, with no script and nothing to fetch."""
+    exporter = HTMLExporter(
+        template_name="basic",
+        exclude_input=True,
+        exclude_input_prompt=True,
+        exclude_output_prompt=True,
+        config=Config({"TagRemovePreprocessor": {"remove_cell_tags": {"work"}}}),
+    )
+    return FRAME.format(title=escape(title), body=exporter.from_notebook_node(notebook)[0])
