@@ -1,0 +1,85 @@
+"""A folder of finished fits, each filed under everything that determined it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ocbook.data.trajectories import Trajectories
+from ocbook.data.windows import Windows, chunks
+from ocbook.dictionaries import Custom
+from ocbook.model import Model
+from ocbook.storage import load, save
+
+Options = Mapping[str, Any]
+STAGES = ("state", "output", "closure")
+
+
+class Checkpoints:
+    """Each fit is a model file, and a JSON file that holds its time and is written last."""
+
+    def __init__(
+        self, folder: str | PathLike[str], train: Trajectories, validation: Trajectories
+    ) -> None:
+        import joblib
+
+        self.folder = Path(folder).expanduser()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.data = train, validation
+        library = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+        self.common = joblib.hash([library, *map(_contents, self.data)])
+
+    def load(self, options: Options, seed: int) -> tuple[Model, float] | None:
+        """The model and its seconds, unless it is missing or damaged."""
+        dictionaries = map(options.get, ("dictionary", *STAGES))
+        customs = [given for given in dictionaries if isinstance(given, Custom)]
+        try:
+            path = self._path(options, seed)
+            seconds = float(json.loads(path.with_suffix(".json").read_text())["seconds"])
+            return load(path, customs), seconds
+        except Exception:  # includes whatever a user's function raises, which the fit will report
+            return None
+
+    def save(self, options: Options, seed: int, model: Model, seconds: float) -> None:
+        """Keep a finished fit."""
+        notes = {"options": repr(options), "seed": seed, "seconds": seconds}
+        with suppress(ValueError):  # a model that is not finite is refused, and the search goes on
+            path = self._path(options, seed)
+            save(model, path)
+            path.with_suffix(".json").write_text(json.dumps(notes))
+
+    def _path(self, options: Options, seed: int) -> Path:
+        import joblib
+
+        described = [
+            (name, self._behaviour(value, options) if isinstance(value, Custom) else repr(value))
+            for name, value in sorted(options.items())
+        ]
+        return self.folder / f"{joblib.hash(repr([self.common, described, seed]))}.safetensors"
+
+    def _behaviour(self, custom: Custom, options: Options) -> list[str]:
+        """A function can change under the same name, so it is known by its values on the runs."""
+        import joblib
+
+        digests = list(custom.labels)
+        for data in self.data:
+            windows = Windows.of(data, options.get("delays", 1))
+            for rows in chunks(
+                windows.rows, windows.delays * windows.x.shape[1] + len(custom.labels)
+            ):
+                states = windows.states(rows)
+                digests.append(joblib.hash(custom.build(states)(states)))
+        return digests
+
+
+def _contents(data: Trajectories) -> list[object]:
+    return [data.lengths] + [
+        np.concatenate(value) if name in ("states", "outputs", "inputs") else repr(value)
+        for name, value in vars(data).items()
+    ]

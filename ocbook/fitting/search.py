@@ -1,0 +1,260 @@
+"""Fit many candidates over several seeds, and rank them on validation runs."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, fields
+from numbers import Integral
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ocbook._base import Array, Result, listed, require_count
+from ocbook.analysis.scores import forecast_error
+from ocbook.data.trajectories import Trajectories
+from ocbook.dictionaries import Custom, Dictionary, Neural
+from ocbook.fitting.checkpoints import STAGES, Checkpoints, Options
+from ocbook.fitting.direct import fit_direct
+from ocbook.fitting.sequential import fit_sequential
+from ocbook.forecast import require_same_kind
+from ocbook.model import Model
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Candidate = Dictionary | Options | None
+MOST_FITS = 10_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Search(Result):
+    """Candidates in order of merit, and the best model.
+
+    Attributes:
+        model: The best seed's model of the first candidate.
+        labels: A name for each candidate.
+        sizes: Rows of ψ in each candidate's best model, or 0 if it has none.
+        errors: Validation forecast errors, (candidates, seeds). A failed fit has an infinite one.
+        seconds: CPU time of each fit, (candidates, seeds).
+        failures: Why each candidate failed on some seed, or ``""``.
+
+    >>> train, validation, _ = oc.systems.FiniteClosure().simulate(30).split()
+    >>> oc.search(train, validation, [oc.Polynomial(2)], progress=False).errors.shape
+    (1, 3)
+    """
+
+    model: Model
+    labels: tuple[str, ...]
+    sizes: tuple[int, ...]
+    errors: Array
+    seconds: Array
+    failures: tuple[str, ...]
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per candidate, with the median, least and greatest error over its seeds."""
+        import pandas as pd
+
+        columns = {
+            "size": pd.array([size or None for size in self.sizes], dtype="Int64"),
+            "error": np.median(self.errors, axis=1),
+            "best": self.errors.min(axis=1),
+            "worst": self.errors.max(axis=1),
+            "seconds": np.median(self.seconds, axis=1),
+            "failure": self.failures,
+        }
+        return pd.DataFrame(columns, pd.Index(self.labels, name="candidate"))
+
+
+def search(
+    train: Trajectories,
+    validation: Trajectories,
+    candidates: Iterable[Candidate] | Mapping[str, Candidate],
+    *,
+    seeds: int = 3,
+    workers: int | None = None,
+    folder: str | PathLike[str] | None = None,
+    progress: bool = True,
+) -> Search:
+    """Fit every candidate with each seed, and rank them by median ``forecast_error``.
+
+    Candidates with different delays all forecast the same samples: those after the longest
+    window. A fit that fails becomes a row with its reason, and ties go to the earlier candidate.
+
+    Args:
+        train, validation: The runs to fit, and the runs to choose by. Keep test runs out of both.
+        candidates: A list, or a mapping from label to candidate. Each is a dictionary such as
+            ``Compressed(6)``, ``None`` for the default, or a dict of arguments such as
+            ``{"dictionary": Radial(30), "delays": 3}``. A dict with ``state``, ``output`` or
+            ``closure`` goes to ``fit_sequential``, and all else to ``fit_direct``.
+        seeds: Each candidate is fitted with seeds 0 to ``seeds`` − 1.
+        workers: Fits to run at once, each on one thread, and at most one per core. The default is
+            joblib's: one, or a whole cluster inside ``joblib.parallel_config(backend="dask")``.
+        folder: Where to keep each finished fit, so that a repeated or interrupted search does only
+            what is left. A fit is reused only for the same data, settings, seed and library.
+        progress: Show a progress bar.
+
+    >>> train, validation, _ = oc.systems.FiniteClosure().simulate(30).split()
+    >>> found = oc.search(train, validation, map(oc.Polynomial, (1, 2, 3)), progress=False)
+    >>> found.labels[0], found.model.size
+    ('Polynomial(3)', 10)
+    """
+    require_same_kind(train, train, "train", "train")
+    require_same_kind(train, validation, "validation", "train")
+    require_count("seeds", seeds)
+    if workers is not None:
+        require_count("workers", workers)
+    labels, settings = _labelled(candidates, seeds)
+    window = _longest_window(settings, train, validation)
+
+    errors, seconds = np.full((2, len(labels), seeds), np.inf)
+    sizes = np.zeros(errors.shape, dtype=int)
+    reasons = np.full(errors.shape, "", dtype=object)
+    models: dict[tuple[int, int], Model] = {}
+    pending = np.full(len(labels), seeds)
+    fits = _fits(train, validation, settings, seeds, workers, folder, progress)
+    for job, outcome, seconds[job] in fits:
+        if isinstance(outcome, str):
+            reasons[job] = outcome
+        else:
+            errors[job] = forecast_error(outcome, validation.between(window - outcome.delays))
+            reasons[job] = "" if np.isfinite(errors[job]) else "The forecast overflowed."
+            sizes[job], models[job] = outcome.size, outcome
+        pending[job[0]] -= 1
+        # Models can be large, so keep only those that may still win.
+        order = np.lexsort((errors.min(axis=1) == np.inf, np.median(errors, axis=1)))
+        best = errors.argmin(axis=1)
+        models = {
+            (index, seed): model
+            for (index, seed), model in models.items()
+            if seed == best[index] and (pending[index] or index == order[0])
+        }
+    failures = tuple(next(filter(None, row), "") for row in reasons[order])
+    ranked = tuple(labels[index] for index in order)
+    if not np.isfinite(errors).any():
+        details = (f"\n{label}: {why}" for label, why in zip(ranked, failures, strict=True))
+        raise ValueError("Every candidate failed." + "".join(details))
+    return Search(
+        models[order[0], best[order[0]]],
+        ranked,
+        tuple(sizes[order, best[order]].tolist()),
+        errors[order],
+        seconds[order],
+        failures,
+    )
+
+
+def _labelled(candidates: Any, seeds: int) -> tuple[list[str], list[Options]]:
+    """A label and the fit's arguments for each candidate."""
+    if not isinstance(candidates, Iterable) or isinstance(candidates, str):
+        raise TypeError(f"candidates is {candidates!r}. Give a list, such as [Compressed(6)].")
+    given = list(candidates.values() if isinstance(candidates, Mapping) else candidates)
+    if not 0 < len(given) * seeds <= MOST_FITS:
+        raise ValueError(
+            f"{len(given)} candidates with {seeds} seeds make {len(given) * seeds:,} fits. "
+            f"Give between 1 and {MOST_FITS:,}."
+        )
+    settings: list[Options] = [
+        dict(c) if isinstance(c, Mapping) else {"dictionary": c} for c in given
+    ]
+    for name in ("train", "validation", "seed", "progress"):
+        if any(name in options for options in settings):
+            raise ValueError(f"A candidate sets {name!r}, which the search sets. Leave it out.")
+    if isinstance(candidates, Mapping):
+        return list(map(str, candidates)), settings
+    return [_arguments(options, "dictionary") or "default" for options in settings], settings
+
+
+def _arguments(options: Options, unnamed: str) -> str:
+    """Arguments as they would be typed."""
+    return ", ".join(
+        _typed(value) if name == unnamed else f"{name}={_typed(value)}"
+        for name, value in options.items()
+        if value is not None
+    )
+
+
+def _typed(value: Any) -> str:
+    if isinstance(value, Custom):
+        return f"Custom({listed(value.labels, 3)})"
+    if not isinstance(value, Dictionary):
+        return str(value)
+    first, *others = fields(value)
+    changed = [first, *(field for field in others if getattr(value, field.name) != field.default)]
+    arguments = {field.name: getattr(value, field.name) for field in changed}
+    return f"{type(value).__name__}({_arguments(arguments, first.name)})"
+
+
+def _longest_window(settings: list[Options], train: Trajectories, validation: Trajectories) -> int:
+    """The most delays of any candidate that the runs are long enough for."""
+    room = min(*train.lengths, *validation.lengths, max(validation.lengths) - 1)
+    delays = (options.get("delays", 1) for options in settings)
+    return max((int(d) for d in delays if isinstance(d, Integral) and int(d) <= room), default=1)
+
+
+def _fits(
+    train: Trajectories,
+    validation: Trajectories,
+    settings: list[Options],
+    seeds: int,
+    workers: int | None,
+    folder: str | PathLike[str] | None,
+    progress: bool,
+) -> Iterator[tuple[tuple[int, int], Model | str, float]]:
+    """Each (candidate, seed) as it finishes, with its model or reason for failing, and its time."""
+    import joblib
+    from tqdm import tqdm
+
+    kept = None if folder is None else Checkpoints(folder, train, validation)
+    total, left = len(settings) * seeds, []
+    with tqdm(
+        total=total, desc="Search", file=sys.stdout, disable=not progress, leave=False
+    ) as bar:
+        for index, seed in np.ndindex(len(settings), seeds):
+            if found := kept and kept.load(settings[index], seed):
+                yield (index, seed), *found
+                bar.update()
+            else:
+                left.append(joblib.delayed(_fit)((index, seed), train, validation, settings[index]))
+        n_jobs = workers and min(workers, joblib.cpu_count())
+        parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+        for (index, seed), outcome, seconds in parallel(left):
+            # Saving here, not in the workers, spares a cluster the need for a shared disk.
+            if kept and isinstance(outcome, Model):
+                kept.save(settings[index], seed, outcome, seconds)
+            yield (index, seed), outcome, seconds
+            bar.update()
+
+
+def _fit(
+    job: tuple[int, int], train: Trajectories, validation: Trajectories, options: Options
+) -> tuple[tuple[int, int], Model | str, float]:
+    fit: Any = fit_sequential if options.keys() & STAGES else fit_direct
+    dictionaries = map(options.get, STAGES if fit is fit_sequential else ["dictionary"])
+    # A dictionary that is left to its default may turn out neural.
+    with _one_thread(any(isinstance(given, Neural | None) for given in dictionaries)):
+        start = time.thread_time()
+        try:
+            outcome = fit(train, **options, validation=validation, seed=job[1], progress=False)
+        except Exception as error:
+            outcome = f"{type(error).__name__}: {error}"
+        return job, outcome, time.thread_time() - start
+
+
+@contextmanager
+def _one_thread(neural: bool) -> Iterator[None]:
+    """Hold the numerical libraries to one thread, so that workers do not compete for cores."""
+    import scipy.linalg  # noqa: F401  (a library's threads can be limited only once it is loaded)
+    from threadpoolctl import threadpool_limits
+
+    with ExitStack() as stack:
+        if neural:
+            import torch
+
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        with threadpool_limits(1):
+            yield
