@@ -10,6 +10,7 @@ from benchmarks.record import ROOT
 PARTS = (
     "tuning",
     "peers",
+    "same_dictionary",
     "table1_paper",
     "table1_tuned",
     "scale",

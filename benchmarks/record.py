@@ -38,16 +38,20 @@ def record(
 
     table = pd.DataFrame(rows, dtype=object)
     print(table.infer_objects().to_string(index=False, max_colwidth=60))
-    ours = {package: version(package) for package in ("ocbook", "numpy", "scipy", "torch", *packages)}
-    memory = psutil.virtual_memory().total / 2**30
+    ours = {
+        package: version(package) for package in ("ocbook", "numpy", "scipy", "torch", *packages)
+    }
+    memory = f"{psutil.virtual_memory().total / 2**30:.0f} GiB"
     header = {
         "command": f"python -m benchmarks {name}" + " --short" * short,
         "date": date.today().isoformat(),
-        "hardware": f"{_processor()}, {os.cpu_count()} cores, {memory:.0f} GiB, {platform.system()}",
+        "hardware": f"{_processor()}, {os.cpu_count()} cores, {memory}, {platform.system()}",
         "versions": {"python": platform.python_version(), **ours, **(versions or {})},
         "method": method,
     }
-    plain = json.loads(json.dumps(rows, default=lambda v: v.tolist()), parse_constant=lambda _: None)
+    plain = json.loads(
+        json.dumps(rows, default=lambda v: v.tolist()), parse_constant=lambda _: None
+    )
     # One row to a line keeps the files short and their differences readable.
     lines = ",\n".join(f"  {json.dumps(row, ensure_ascii=False)}" for row in plain)
     opening = json.dumps(header, indent=1, ensure_ascii=False).removesuffix("\n}")

@@ -1,0 +1,54 @@
+"""ocbook and pykoop on one polynomial dictionary, where only speed can differ."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+import ocbook as oc
+from benchmarks.environments import call, peer_versions
+from benchmarks.record import Row, record
+from benchmarks.trial import COMPARED, example, timed
+
+
+def race(system: str, degree: int, repeats: int) -> Row:
+    """Time the fits and the forecasts of all test runs, and see that the forecasts agree."""
+    import pykoop
+
+    from benchmarks.methods.with_pykoop import episodes, pipeline
+
+    train, _, test = example(system, 0)
+    known, new = np.array(train.states), np.array(test.states)
+    scale = known.std(axis=(0, 1))  # pykoop's normal equations need states of moderate size
+    table, new_table = episodes(known / scale), episodes(new / scale)
+    theirs = pipeline(pykoop.PolynomialLiftingFn(degree))
+    theirs.fit(table, episode_feature=True)
+    ours = oc.fit_direct(train, oc.Polynomial(degree), stable=False)
+    steps = new.shape[1] - 1
+    tasks: dict[str, Callable[[], object]] = {
+        "pykoop_fit": lambda: theirs.fit(table, episode_feature=True),
+        "ocbook_fit": lambda: oc.fit_direct(train, oc.Polynomial(degree)),
+        "pykoop_forecast": lambda: theirs.predict_trajectory(new_table, relift_state=False),
+        "ocbook_forecast": lambda: ours.predict(new[:, 0], steps).states,
+    }
+    results = {name: task() for name, task in tasks.items()}
+    their_states = np.asarray(results["pykoop_forecast"])[:, 1:].reshape(new.shape)
+    difference = np.abs(their_states - results["ocbook_forecast"] / scale).max()
+    # Taking turns exposes both to the same drift in the machine's speed.
+    seconds = np.median([[timed(task)[1] for task in tasks.values()] for _ in range(repeats)], 0)
+    return {"size": ours.size, "difference": difference, **dict(zip(tasks, seconds, strict=True))}
+
+
+def main(short: bool) -> None:
+    """Record one row per system and degree."""
+    systems, degrees, repeats = (COMPARED[:1], [3], 1) if short else (COMPARED, [3, 6], 5)
+    jobs = [{"system": s, "degree": d, "repeats": repeats} for s in systems for d in degrees]
+    record(
+        "same_dictionary",
+        call("pykoop", "same_dictionary:race", jobs),
+        short=short,
+        method="Median CPU seconds on one thread, in one process, with pykoop's input checks "
+        "switched off. The difference is the largest between the two forecasts, in deviations.",
+        versions={"pykoop": peer_versions()["pykoop"]},
+    )
