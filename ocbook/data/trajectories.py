@@ -98,7 +98,7 @@ class Trajectories(Result):
     def __getitem__(self, runs: int | slice | Sequence[int] | Array) -> Trajectories:
         """The chosen runs, by index, slice, list or mask."""
         chosen = np.atleast_1d(np.arange(len(self))[runs])
-        return self._pieces([(run, 0, len(self.states[run])) for run in chosen])
+        return self.pieces([(run, 0, len(self.states[run])) for run in chosen])
 
     @property
     def lengths(self) -> tuple[int, ...]:
@@ -116,7 +116,7 @@ class Trajectories(Result):
 
     def between(self, start: int = 0, stop: int | None = None) -> Trajectories:
         """Samples ``start`` up to but excluding ``stop`` of every run."""
-        return self._pieces(
+        return self.pieces(
             [(run, *slice(start, stop).indices(n)[:2]) for run, n in enumerate(self.lengths)]
         )
 
@@ -190,9 +190,10 @@ class Trajectories(Result):
                 for part, start, stop in zip(parts, inside[:-1], inside[1:], strict=True):
                     part.append((run, start, stop))
                 edges = edges - length
-        return tuple(map(self._pieces, parts))
+        return tuple(map(self.pieces, parts))
 
-    def _pieces(self, pieces: list[tuple[int, int, int]]) -> Trajectories:
+    def pieces(self, pieces: list[tuple[int, int, int]]) -> Trajectories:
+        """Runs made of these (run, start, stop) stretches of samples, less the empty ones."""
         pieces = [(run, start, stop) for run, start, stop in pieces if start < stop]
         if not pieces:
             raise ValueError("The selection holds no samples. Choose at least one run and sample.")

@@ -9,28 +9,11 @@ import numpy as np
 from ocbook._base import Array
 from ocbook.fitting.problem import Problem
 
-T = dict(
-    warp=True,
-    lr=2e-2,
-    adam=800,
-    lbfgs=200,
-    res=0.005,
-    wy=0.3,
-    wyn=0.5,
-    first=4,
-    starts=300,
-    delta=0.01,
-    tau=6.0,
-    floor=0.05,
-    batch=1024,
-    big=4096,
-    wd=0.0,
-    stab=0.1,
-    jitter=0.0,
-    ridge=0.0,
-)
 SEGMENT = 4  # neighbouring pairs share their lifts
 MOST_RUNS = 256
+LATER_STARTS = 300  # forecasts from inside runs, besides those from their first windows
+FIRST_WEIGHT = 4.0
+OUTPUT_WEIGHT = 0.25  # all outputs together, against all states together
 MOST_HORIZON = 256
 MOST_TARGETS = 2**19
 
@@ -61,7 +44,7 @@ class Batch:
     weight: Array
 
 
-def age(problem: Problem, rows: Array) -> Array:
+def _ages(problem: Problem, rows: Array) -> Array:
     """How many windows of the same run precede each of these."""
     return problem.windows.position[rows] - problem.windows.delays + 1
 
@@ -74,8 +57,8 @@ def draw_pairs(problem: Problem, count: int, generator: np.random.Generator) -> 
     windows = problem.windows
     if len(windows.pairs) <= count:
         return windows.pairs
-    heads = windows.pairs[age(problem, windows.pairs) % SEGMENT == 0]
-    ages = age(problem, heads)
+    heads = windows.pairs[_ages(problem, windows.pairs) % SEGMENT == 0]
+    ages = _ages(problem, heads)
     chosen = _draw(heads, _interest(ages) + 3 * (ages == 0), count // SEGMENT, generator)
     rows = chosen[:, None] + np.arange(SEGMENT)
     return np.sort(rows[np.arange(SEGMENT) <= windows.remaining[chosen, None] - windows.stride])
@@ -86,9 +69,9 @@ def draw_batch(problem: Problem, count: int, generator: np.random.Generator) -> 
     windows, stride = problem.windows, problem.windows.stride
     pairs = draw_pairs(problem, count, generator)
     rows = np.union1d(pairs, pairs + stride)
-    ages = age(problem, pairs)
+    ages = _ages(problem, pairs)
     firsts = generator.permutation(pairs[ages == 0])[:MOST_RUNS]
-    others = _draw(pairs[ages > 0], _interest(ages[ages > 0]), T["starts"], generator)
+    others = _draw(pairs[ages > 0], _interest(ages[ages > 0]), LATER_STARTS, generator)
     starts = np.concatenate([firsts, others])
 
     n, p = stride * problem.state_width, stride * len(problem.outputs)
@@ -99,11 +82,11 @@ def draw_batch(problem: Problem, count: int, generator: np.random.Generator) -> 
     reached = starts[:, None] + np.where(inside, ahead, stride)
     future = np.concatenate([problem.newest_z(windows, reached), problem.y(windows, reached)], -1)
 
-    by_start = np.where(np.arange(len(starts)) < len(firsts), T["first"], 1.0)
+    by_start = np.where(np.arange(len(starts)) < len(firsts), FIRST_WEIGHT, 1.0)
     weight = (by_start[:, None] * inside)[..., None] * ~np.isnan(future)
     # Stage 3 of a sequential fit cannot change the forecast of the states.
     states = np.full(n, (problem.dynamics is None) / n)
-    weight *= np.append(states, np.full(p, T["wyn"] / max(p, 1))) / (weight.sum((0, 1)) + 1e-9)
+    weight *= np.append(states, np.full(p, OUTPUT_WEIGHT / max(p, 1))) / (weight.sum((0, 1)) + 1e-9)
     return Batch(
         windows.states(rows),
         np.searchsorted(rows, pairs),
@@ -118,7 +101,7 @@ def draw_batch(problem: Problem, count: int, generator: np.random.Generator) -> 
 
 
 def _interest(ages: Array) -> Array:
-    return np.exp(-ages / T["tau"]) + T["floor"]
+    return np.exp(-ages / 6) + 0.05
 
 
 def _draw(rows: Array, interest: Array, count: int, generator: np.random.Generator) -> Array:

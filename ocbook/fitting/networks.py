@@ -85,7 +85,7 @@ class Training(Generic[Fitted]):
         self.judge, self.keep_last, self.step = judge, keep_last, 0
         self.best, self.least = judge()
         self.records = [(0, np.nan, self.least)]
-        self.interval = max(1, steps // CHECKS)
+        self.interval = max(25, steps // CHECKS)
         self.bar = tqdm(
             total=steps, desc="Training", file=sys.stdout, disable=not problem.progress, leave=False
         )

@@ -13,12 +13,15 @@ import torch
 from torch import Tensor
 
 from ocbook._base import Array
-from ocbook.fitting.batches import Batch, T
+from ocbook.fitting.batches import Batch
 from ocbook.fitting.networks import TrainableNetwork, as_array
 from ocbook.fitting.problem import Operator, Problem
-from ocbook.fitting.stability import may_grow
 
 TINY = 1e-11
+READOUT_WEIGHT = 0.3
+RESIDUAL_WEIGHT = 0.02
+GROWTH_WEIGHT = 0.1
+CORRECTION_SCALE = 0.01  # a small change in K is a large one in its hundredth power
 
 
 class _Moments(torch.autograd.Function):
@@ -53,10 +56,16 @@ class Objective:
 
     Args:
         correction: Added to the least-squares (K, B), which noise in x biases towards decay.
+        bounded: Whether growth far beyond the horizon is penalised.
     """
 
     def __init__(
-        self, problem: Problem, batch: Batch, network: TrainableNetwork, correction: Tensor
+        self,
+        problem: Problem,
+        batch: Batch,
+        network: TrainableNetwork,
+        correction: Tensor,
+        bounded: bool,
     ) -> None:
         self.problem, self.network, self.correction = problem, network, correction
         self.encoded = network.tensor(network.encoder(batch.windows))
@@ -68,7 +77,7 @@ class Objective:
         self.identity = self._tensor(np.eye(len(correction) + 1 + batch.u.shape[1]))
         self.root_weight = network.tensor(np.sqrt(batch.weight)).flatten(1)
         self.future = network.tensor(batch.future).flatten(1) * self.root_weight
-        self.bounded = not may_grow(problem)
+        self.bounded = bounded
         # Complete outputs ride along in the moments of the pairs; others need their own.
         measured = ~np.isnan(batch.y)
         complete = measured.all()
@@ -84,8 +93,12 @@ class Objective:
         if self.problem.only_outputs:
             return torch.log(solution.output_error + TINY)
         forecast_error, growth = self._forecast(solution)
-        error = forecast_error + T["wy"] * solution.output_error + T["res"] * solution.residual
-        return torch.log(error + TINY) + T["stab"] * growth
+        error = (
+            forecast_error
+            + READOUT_WEIGHT * solution.output_error
+            + RESIDUAL_WEIGHT * solution.residual
+        )
+        return torch.log(error + TINY) + GROWTH_WEIGHT * growth
 
     def operator(self) -> Operator:
         """The current model."""
@@ -106,8 +119,8 @@ class Objective:
 
         fitted = whiten @ cross[:size]
         # Rows of ψ that repeat others whiten to zero. They must not be put to use.
-        alive = (TINY * joint.detach().square().sum(dim=1) < 0.5) * T["delta"] ** 0.5
-        correction = self.correction * torch.outer(alive[1:size], alive)
+        alive = TINY * joint.detach().square().sum(dim=1) < 0.5
+        correction = CORRECTION_SCALE * self.correction * (alive[1:size, None] & alive)
         step = torch.cat([self.identity[:1], fitted[1:] + correction]) @ joint
         step = torch.cat([step[:, :size] @ L, step[:, size:]], dim=1)
         rows = 1
