@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ocbook._base import Result, listed, require_count
+from ocbook._base import Result, require_count
 from ocbook.analysis.scores import forecast_error
 from ocbook.data.trajectories import Trajectories, require_trajectories
 from ocbook.dictionaries import Polynomial
@@ -40,7 +40,7 @@ class Assessment(Result):
         horizon: The most steps that any scored forecast ran.
         comparison: The forecasts of the model and the baselines.
 
-    >>> found = oc.assess(oc.systems.FiniteClosure().simulate(40), progress=False)
+    >>> found = assess(oc.systems.FiniteClosure().simulate(40), progress=False)
     >>> found.model.size, found.horizon
     (10, 20)
     """
@@ -76,12 +76,12 @@ def assess(
         seed: Fixes the split and the fits.
         progress: Print a line as each candidate starts.
 
-    >>> oc.assess(oc.systems.FiniteClosure().simulate(40), progress=False).verdict[0]
+    >>> assess(oc.systems.FiniteClosure().simulate(40), progress=False).verdict[0]
     'The model beats every baseline.'
     """
     # These import pandas, which is slow.
     from ocbook.report.baselines import ENOUGH_RUNS, compare, stretches
-    from ocbook.report.verdict import verdict
+    from ocbook.report.verdict import caveats, verdict
 
     require_assessable(data)
     require_count("seed", seed, least=0)
@@ -97,7 +97,7 @@ def assess(
         judged = stretches(validation, max(delays), horizon)
         linear, model, candidates = _choose(train, judged, delays, seed, progress)
     comparison = compare(model, linear, train, test, horizon)
-    notes = _notes(data, test, comparison)
+    notes = caveats(data, test, comparison, model.delays)
     notes += dict.fromkeys(str(w.message) for w in caught if w.category is UserWarning)
     return Assessment(
         model,
@@ -183,38 +183,3 @@ def _choose(
 def _observables(model: Model) -> str:
     kinds = {"Monomials": "polynomial", "Kernels": "compressed", "Network": "neural"}
     return ", ".join(kinds[type(phi).__name__] for phi in model.features if len(phi)) or "none"
-
-
-def _notes(data: Trajectories, test: Trajectories, comparison: Comparison) -> list[str]:
-    from ocbook.report.baselines import ENOUGH_RUNS
-
-    notes = []
-    runs, tested = len(set(data.at_least(2).run_names)), len(set(test.run_names))
-    if runs < len(SHARES):
-        notes.append(
-            f"With {('one run', 'two runs')[runs - 1]}, the split is in time: the first half for "
-            "training, then a quarter each for validation and testing. The scores say nothing "
-            "about new runs, and the mean curve is no more than the training mean."
-        )
-    elif tested < ENOUGH_RUNS:
-        notes.append(
-            f"The test set has only {tested} run{'s' * (tested > 1)}, so the verdict rests on "
-            "stretches of the same runs, and other runs may fare differently."
-        )
-    if data.cuts:
-        notes.append(f"Missing samples, states or inputs cut the runs in {data.cuts:,} place(s).")
-    if alone := data.lengths.count(1):
-        notes.append(f"{alone:,} sample(s) have no neighbour in time, and were not used.")
-    if unscored := sum(test.lengths) - len(comparison.ahead) - len(test):
-        notes.append(
-            f"The model needs a window of samples to start from, so {unscored:,} of the "
-            f"{sum(test.lengths) - len(test):,} test samples that could be forecast are not scored."
-        )
-    missed = np.isnan(np.concatenate(data.outputs)).mean(axis=0)
-    shares = zip(data.output_names, missed, strict=True)
-    if gaps := tuple(f"{name!r} ({100 * share:.3g} %)" for name, share in shares if share):
-        notes.append(f"Missed readings are left out of the fits and scores: {listed(gaps)}.")
-    scored = {j for columns in comparison.groups.values() for j in columns}
-    if idle := tuple(repr(name) for j, name in enumerate(comparison.names) if j not in scored):
-        notes.append(f"Constant or never read in the test runs, and not scored: {listed(idle)}.")
-    return notes

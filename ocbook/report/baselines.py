@@ -82,7 +82,7 @@ class Comparison(Result):
 
 def stretches(data: Trajectories, window: int, horizon: int) -> Trajectories:
     """Runs cut so that each sample after the first window is forecast once, ``horizon`` at most."""
-    return data._pieces(
+    return data.pieces(
         [
             (run, start, min(start + window + horizon, length))
             for run, length in enumerate(data.lengths)

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 from ocbook._base import require_count
 from ocbook.data.tables import read_table
 from ocbook.report.assessment import require_assessable
+from ocbook.report.wording import counted
 
 KEYWORD = re.compile(r"(?<![\w'])(resample|time_format|time_unit|decimal|sheet|encoding)=")
 
@@ -79,7 +80,7 @@ def _report(
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         data = read_table(table, **reading)
     require_assessable(data)
-    summary = f"Read {sum(data.lengths):,} samples in {len(data) - data.cuts:,} run(s)"
+    samples, runs = counted(sum(data.lengths), "sample"), counted(len(data) - data.cuts, "run")
     del data
 
     from ocbook.report.writing import PRODUCTS, require_free, write_report  # slow to import
@@ -87,7 +88,7 @@ def _report(
     out = out.expanduser()
     if not overwrite:
         require_free(out)
-    print(summary, file=sys.stderr, flush=True)
+    print(f"Read {samples} in {runs}", file=sys.stderr, flush=True)
     source = str(table.expanduser().absolute())
     parameters = {"table": source, "reading": reading, "horizon": horizon, "seed": seed}
     print(*write_report(parameters, out, overwrite), sep="\n")

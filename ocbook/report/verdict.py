@@ -1,4 +1,4 @@
-"""Say in plain words whether a model beats the baselines."""
+"""Say in plain words whether a model beats the baselines, and what qualifies that."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import numpy as np
 import scipy
 
 from ocbook._base import Array, listed
-from ocbook.report.baselines import CURVE, HOLD, LINEAR, MEAN, MODEL, Comparison
+from ocbook.data.trajectories import Trajectories
+from ocbook.report.baselines import CURVE, ENOUGH_RUNS, HOLD, LINEAR, MEAN, MODEL, Comparison
+from ocbook.report.wording import counted, r2_text
 
 CLEARLY = 0.95  # the model's root-mean-square error must be below this share of the baseline's
 CHANCE = 0.025  # of so steady a lead arising by luck
@@ -20,12 +22,12 @@ def verdict(comparison: Comparison) -> tuple[str, ...]:
         return ("The model is no better than a baseline.", "No channel varies in the test runs.")
     sums = {method: _by_trial(comparison, method) for method in comparison.predicted}
     r2 = comparison.to_frame().loc[MODEL]
-    paragraphs, unbeaten, weak = [], {}, []
+    paragraphs, standing, weak = [], {}, []
     for group, columns in groups.items():
         leads = {rival: _lead(sums[MODEL], sums[rival], columns) for rival in (*SIMPLE, LINEAR)}
-        unbeaten[group] = [rival for rival, (_, sure) in leads.items() if not sure]
+        standing[group] = _standing(leads)
         paragraphs.append(_paragraph(group, r2[group], leads, len(sums[MODEL])))
-        if not set(unbeaten[group]) & set(SIMPLE):
+        if all(leads[rival][1] for rival in SIMPLE):
             weak += [
                 repr(comparison.names[j])
                 for j in columns
@@ -33,10 +35,10 @@ def verdict(comparison: Comparison) -> tuple[str, ...]:
             ]
     if weak:
         paragraphs.append(
-            f"Taken alone, these channels are forecast no better than by a baseline: "
+            f"Taken alone, these channels are not forecast clearly better than by a baseline: "
             f"{listed(tuple(weak))}."
         )
-    return (_headline(unbeaten), *paragraphs)
+    return (_headline(standing), *paragraphs)
 
 
 def _by_trial(comparison: Comparison, method: str) -> Array:
@@ -57,13 +59,17 @@ def _lead(ours: Array, theirs: Array, columns: Array | list[int]) -> tuple[float
     return ratio, bool(gains.mean() * np.sqrt(len(gains)) > margin)
 
 
-def _headline(unbeaten: dict[str, list[str]]) -> str:
-    standing = {
-        group: "beats every baseline"
-        if not rivals
-        else f"is no better than {LINEAR if rivals == [LINEAR] else 'a baseline'}"
-        for group, rivals in unbeaten.items()
-    }
+def _standing(leads: dict[str, tuple[float, bool]]) -> str:
+    """The worst that must be said: first of the simple baselines, then of linear DMD."""
+    for rivals, name in ((SIMPLE, "a baseline"), ((LINEAR,), LINEAR)):
+        if any(leads[rival][0] >= CLEARLY for rival in rivals):
+            return f"is no better than {name}"
+        if not all(leads[rival][1] for rival in rivals):
+            return f"may be no better than {name}"
+    return "beats every baseline"
+
+
+def _headline(standing: dict[str, str]) -> str:
     if len(set(standing.values())) == 1:
         return f"The model {standing.popitem()[1]}."
     return "The model {states} for the states, and {outputs} for the outputs.".format(**standing)
@@ -78,8 +84,8 @@ def _paragraph(group: str, r2: float, leads: dict[str, tuple[float, bool]], tria
         text += f" They are no better than {_either(level)}."
     if unsure:
         text += (
-            f" Their lead over {_either(unsure)} could be chance, with only {trials} "
-            f"trial{'s' * (trials > 1)} to judge by."
+            f" Their lead over {_either(unsure)} could be chance, with only "
+            f"{counted(trials, 'trial')} to judge by."
         )
     if level == [LINEAR] and not unsure:
         text += " They beat the other baselines, so a linear model is as good as any found here."
@@ -94,7 +100,38 @@ def _either(rivals: list[str]) -> str:
     return " or ".join(filter(None, [", ".join(rivals[:-1]), rivals[-1]]))
 
 
-def r2_text(r2: float) -> str:
-    """Three decimals, or four near 1, and a power of ten for a forecast that diverged."""
-    text = f"{r2:z.{4 if r2 > 0.999 else 3}f}" if r2 > -1000 else f"{r2:.0e}"
-    return text.replace("-", "−")
+def caveats(
+    data: Trajectories, test: Trajectories, comparison: Comparison, delays: int
+) -> list[str]:
+    """What was left out, and what the scores cannot show."""
+    notes = []
+    runs, tested = len(set(data.at_least(2).run_names)), len(set(test.run_names))
+    if runs < 3:
+        notes.append(
+            f"With only {counted(runs, 'run')}, the split is in time: the first half for "
+            "training, then a quarter each for validation and testing. The scores say nothing "
+            "about new runs, and the mean curve has little to go on."
+        )
+    elif tested < ENOUGH_RUNS:
+        notes.append(
+            f"The test set has only {counted(tested, 'run')}. The verdict treats each stretch "
+            "that was forecast as a trial, and other runs may fare differently."
+        )
+    if data.cuts:
+        notes.append(f"Missing samples, states or inputs made {counted(data.cuts, 'cut')}.")
+    if alone := data.lengths.count(1):
+        notes.append(f"Left out for having no neighbour in time: {counted(alone, 'sample')}.")
+    if delays > 1:
+        notes.append(
+            f"The model starts from {delays} successive samples, so every method is scored on "
+            f"the {len(comparison.ahead):,} of {sum(test.lengths):,} test samples that follow "
+            "such a window."
+        )
+    missed = np.isnan(np.concatenate(data.outputs)).mean(axis=0)
+    shares = zip(data.output_names, missed, strict=True)
+    if gaps := tuple(f"{name!r} ({100 * share:.3g} %)" for name, share in shares if share):
+        notes.append(f"Missed readings are left out of the fits and scores: {listed(gaps)}.")
+    scored = {j for columns in comparison.groups.values() for j in columns}
+    if idle := tuple(repr(name) for j, name in enumerate(comparison.names) if j not in scored):
+        notes.append(f"Constant or never read in the test runs, and not scored: {listed(idle)}.")
+    return notes

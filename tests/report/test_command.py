@@ -1,0 +1,114 @@
+import os
+import subprocess
+import sys
+
+import nbformat
+import numpy as np
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+from numpy.testing import assert_allclose
+
+import ocbook as oc
+from ocbook.report import writing
+from ocbook.report.command import main
+
+STATES = ["<script>alert(1)</script>", '"); raise SystemExit(1) # \\']
+OUTPUT, INPUT = r"_$\frac{$ *µ* {x}", "[u](v)"
+COLUMNS = ["--time", "t", "--trajectory", "well", "--states", "A"]
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    """One report, on x⁺ = (0.9 x₁, 0.5 x₂ + x₁² + u) and y = x₁² − x₂, with awkward names."""
+    home, random = tmp_path_factory.mktemp("report"), np.random.default_rng(0)
+    rows = []
+    for run in range(24):
+        a, b = random.normal(size=2)
+        for t, u in enumerate(random.normal(size=12)):
+            rows.append((t / 4, f"<i>$\\{run}$", a, b, a**2 - b if t % 3 else None, u))
+            a, b = 0.9 * a, 0.5 * b + a**2 + u
+    table, out = home / "{runs} & 'more'.csv", home / "{out} 1"
+    pd.DataFrame(rows, columns=["t", "well", *STATES, OUTPUT, INPUT]).to_csv(table, index=False)
+    out.mkdir()
+    (out / "report.html").write_text("old")
+    (out / "notes.txt").write_text("mine")
+    # Another installation's kernel of the same name must not be the one that runs.
+    (home / "kernels/python3").mkdir(parents=True)
+    (home / "kernels/python3/kernel.json").write_text('{"argv": ["false"], "language": "python"}')
+    command = [sys.executable, "-m", "ocbook", "report", table.name, *COLUMNS[:-1], *STATES]
+    command += ["--outputs", OUTPUT, "--inputs", INPUT, "--out", out.name, "--overwrite"]
+    environment = os.environ | {"JUPYTER_PATH": str(home), "PYTHONIOENCODING": "utf-8"}
+    result = subprocess.run(
+        command, cwd=home, env=environment, capture_output=True, encoding="utf-8"
+    )
+    assert result.returncode == 0, result.stderr
+    return result, out
+
+
+def test_it_shows_progress_and_the_verdict_and_writes_three_files(report):
+    result, out = report
+    assert [line.split()[0] for line in result.stderr.splitlines()] == ["Read", "Trying", "Drawing"]
+    assert result.stdout.startswith("The model beats every baseline.")
+    assert {file.name for file in out.iterdir()} == {*writing.PRODUCTS, "notes.txt"}
+
+
+def test_the_saved_model_is_the_system(report):
+    model = oc.load(report[1] / "model.safetensors")
+    assert (model.dt, *model.state_names, *model.output_names) == (0.25, *STATES, OUTPUT)
+    assert_allclose(model.predict([1, 2], 1, [3]).to_frame().iloc[1], [0.9, 5, 0.81 - 5])
+
+
+def test_the_page_stands_alone_and_names_stay_text(report):
+    page = BeautifulSoup((report[1] / "report.html").read_bytes(), "html.parser")
+    assert not page.select("script, link, iframe, i, a:not([href^='#'])")
+    assert [image["src"][:15] for image in page.select("img")] == ["data:image/png;"] * 4
+    assert all("No description" not in image["alt"] for image in page.select("img"))
+    assert page.h1.text == "Report on {runs} & 'more'.csv"
+    cells = {cell.text for cell in page.select("th, td")}
+    assert {*STATES, OUTPUT, INPUT, "holding the last value", "the mean curve"} <= cells
+    assert str(report[1].parent) not in page.text
+
+
+def test_the_notebook_ran_without_a_warning(report):
+    cells = [c for c in nbformat.read(report[1] / "report.ipynb", 4).cells if "outputs" in c]
+    assert all(cell.execution_count for cell in cells)
+    assert not [
+        output for cell in cells for output in cell.outputs if output.get("name") == "stderr"
+    ]
+
+
+@pytest.fixture
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = (f"{t},{run},{0.9**t},{t**1.5},\n" for run in range(4) for t in range(6))
+    (tmp_path / "runs.csv").write_text("t,well,A,uneven,C\n0,9,1,0,5\n" + "".join(rows))
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.csv"], "No such file or directory: 'absent.csv'"),
+        (["runs.csv", "--outputs", "unevn"], "nearest name is 'uneven'"),
+        (["runs.csv", "--time", "uneven"], "give --resample="),
+        (["runs.csv", "--horizon", "0"], "--horizon must be"),
+        (["runs.csv", "--seed", "one"], "invalid int"),
+        (["runs.csv", "--out", "runs.csv"], "exists"),
+        (["runs.csv", "--outputs", "C"], "'C' has no reading"),  # found only by the notebook
+    ],
+)
+def test_a_mistake_gives_one_line_and_writes_nothing(table, capsys, arguments, message):
+    with pytest.raises(SystemExit) as stop:
+        main(["report", arguments[0], *COLUMNS, "--out", "out", *arguments[1:]])
+    said = capsys.readouterr().err if stop.value.code == 2 else stop.value.code
+    assert message in said and len(said.splitlines()) == 1
+    assert [file.name for file in table.rglob("*") if file.is_file()] == ["runs.csv"]
+
+
+@pytest.mark.parametrize("name", writing.PRODUCTS)
+def test_nothing_is_overwritten_unasked(table, name):
+    (table / name).write_text("old")
+    with pytest.raises(SystemExit, match="--overwrite"):
+        main(["report", "runs.csv", *COLUMNS, "--out", "."])
+    assert (table / name).read_text() == "old"
