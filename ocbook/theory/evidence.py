@@ -70,33 +70,44 @@ class Evidence:
         self.psi = psi = self.lift(x)
         self.state_inclusive = np.array_equal(psi[:, : x.shape[1]], x)
 
-        self.psi_scale = np.where(psi.any(axis=0), np.abs(psi).max(axis=0), 1)
-        _, singular, Vt = np.linalg.svd(psi / self.psi_scale, full_matrices=False)
+        # Where ψ has a constant, centring the rest keeps large offsets from swamping them.
+        constant, (mean, self.psi_scale) = (psi[:, -1] == 1).all(), mean_and_scale(psi)
+        centre = np.append(mean[:-1], 0) * constant
+        shift = np.outer(centre, np.eye(len(centre))[-1])
+        _, singular, Vt = np.linalg.svd((psi - centre) / self.psi_scale, full_matrices=False)
         rank = max(np.sum(singular > 1e-10 * singular[0]), 1)
         sizes = np.maximum(singular[:rank, None], 1e-10) / np.sqrt(len(psi))
-        self.whiten = Vt[:rank] / sizes / self.psi_scale
-        self.unwhiten = (Vt[:rank] * sizes * self.psi_scale).T
-        self.now, self.later = np.split(psi @ self.whiten.T, 2)
-        self.constant = self.unwhiten[-1:] if (psi[:, -1] == 1).all() else self.unwhiten[:0]
+        whiten, unwhiten = (
+            Vt[:rank] / sizes / self.psi_scale,
+            (Vt[:rank] * sizes * self.psi_scale).T,
+        )
+        self.whiten, self.unwhiten = whiten - whiten @ shift, unwhiten + shift @ unwhiten
+        self.now, self.later = np.split((psi - centre) @ whiten.T, 2)
+        self.constant = unwhiten[-1:] if constant else unwhiten[:0]
+        self.K = whiten @ ((model.K - shift @ model.K) @ self.unwhiten)
 
         y = windows.outputs(windows.rows)
         self.measured = np.flatnonzero(np.isfinite(y).any(axis=0) & bool(len(model.W_h)))
         self.y_scale = mean_and_scale(y[:, self.measured])[1]
         self.x_scale = mean_and_scale(x)[1]
-        self.K = self.whiten @ model.K @ self.unwhiten
         self.W = model.W_h[self.measured] @ self.unwhiten / self.y_scale[:, None]
         self.u = windows.inputs(self.rows)
         self.B = self.whiten @ (model.B if isinstance(model, Model) else np.empty((len(psi.T), 0)))
 
         # When samples are close in time, even "nothing changes" has a small one-step error.
         self.motion = min(1.0, worst(np.subtract(*np.split(x, 2)) / self.x_scale))
-        self.floor = max(ROUNDING, 1e-14 * sizes[0, 0] / sizes[-1, 0])
+        offset = np.abs(centre / self.psi_scale).max(initial=sizes[0, 0])
+        self.floor = max(ROUNDING, 1e-14 * offset / sizes[-1, 0], 1e-14 * np.linalg.norm(self.W))
         self.loosest = max(self.floor, LOOSEST * self.motion * self.fitted)
 
     def lift(self, x: Array) -> Array:
         if isinstance(self.model, Model):
             return lift_windows(self.model.features, x)
         return evaluate("lift", self.model.lift, x, len(self.model.K))
+
+    def with_constant(self, rows: Array) -> Array:
+        """Rows that span these and any constant, without the offsets that hide their rank."""
+        return np.vstack([rows - rows @ self.constant.T @ self.constant, self.constant])
 
     def step_errors(self) -> Array:
         """Each sample's error in z, one step ahead."""

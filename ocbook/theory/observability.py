@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from itertools import chain
+
 import numpy as np
 import scipy
 
 from ocbook._base import Array, require_count
 from ocbook.data.trajectories import Trajectories
-from ocbook.theory.evidence import LOOSEST, Evidence, Koopman, rms, worst
+from ocbook.theory.evidence import LOOSEST, MOST_ROWS, Evidence, Koopman, rms, worst
+from ocbook.theory.representation import require_size
 from ocbook.theory.subspace import Subspace
 from ocbook.theory.verdicts import Check, Claim
 
@@ -18,8 +21,10 @@ NO_GAP = "no clear gap separates what is seen from the fit's error"
 def observable_subspace_from_data(model: Koopman, data: Trajectories) -> Subspace:
     """The observable subspace of a fitted model, at the accuracy that it has on ``data``.
 
-    A direction of ψ counts if it moves the next 30 outputs by more than the error of their
-    forecast. The answer does not depend on units, and dependent rows of ψ count once.
+    A direction of ψ counts if up to 30 later readings depend on it by more than the fit's error
+    and any noise can explain. The answer is undecided unless the model forecasts those
+    outputs to about 1 % and K keeps the subspace to itself. Units do not matter, dependent rows
+    of ψ count once, and the observables ψ_o are orthonormal on the data.
 
     >>> train, _, test = oc.systems.FiniteClosure().simulate(60).split()
     >>> model = oc.fit_direct(train, oc.Polynomial(3))
@@ -34,38 +39,62 @@ def observable_subspace_from_data(model: Koopman, data: Trajectories) -> Subspac
     return Subspace(**{**vars(seen), "basis": seen.basis @ evidence.whiten, "W_o": W_o})
 
 
-def seen_by(evidence: Evidence, *sensors: bool) -> Subspace:
-    """What the outputs (False) or the states (True) reveal, in the evidence's coordinates."""
-    blocks, errors = [], []
-    growth = np.abs(np.linalg.eigvals(evidence.K)).max(initial=1)
-    for states in sensors or (False,):
-        rows, error = evidence.sensor(states), np.ones(len(evidence.sensor(states)))
-        for step, values in enumerate(evidence.readings(HORIZON, states)):
-            measured = rms(values - evidence.now @ rows.T)
-            error = np.where(np.isnan(measured), error, measured)
-            blocks.append(rows / growth**step)
-            errors.append(np.linalg.norm(error) / growth**step)
-            rows = rows @ evidence.K
+def seen_by(evidence: Evidence, outputs: bool = True, states: bool = False) -> Subspace:
+    """What the outputs, or the states and the constant, reveal in the evidence's coordinates."""
+    responses = [_response(evidence, kind) for kind in [False] * outputs + [True] * states]
+    blocks, noise, errors = ([*chain(*parts)] for parts in zip(*responses, strict=True))
+    stack = evidence.with_constant(np.vstack(blocks)) if states else np.vstack(blocks)
+    _, singular, directions = np.linalg.svd(stack, full_matrices=False)
+    rounding = evidence.floor * np.sqrt(len(stack))
     # By Weyl's inequality, errors cannot raise a singular value by more than their own size.
-    _, singular, directions = np.linalg.svd(np.vstack(blocks), full_matrices=False)
-    tolerance = max(float(np.linalg.norm(errors)), evidence.floor * singular[0])
+    tolerance = max(float(np.linalg.norm(noise)), rounding)
     basis = directions[: np.sum(singular > tolerance)]
     K_o = basis @ evidence.K @ basis.T
     margin = singular[: len(basis)].min(initial=np.inf)
     leak = np.linalg.norm(basis @ evidence.K - K_o @ basis)
     decided = bool(
         margin > 2 * tolerance
-        and tolerance <= LOOSEST * np.sqrt(len(blocks)) * min(1, HORIZON * evidence.motion + 1e-4)
-        and leak <= max(0.1 * evidence.motion, evidence.floor)
+        and max(errors) <= min(LOOSEST, HORIZON * evidence.loosest)
+        and leak <= max(10 * evidence.loosest, rounding / margin)
         and not evidence.scarce()
     )
     ranks: list[int] = []
     while (last := max(ranks, default=0)) < len(basis):
         count = len(ranks) + 1
-        level = max(np.linalg.norm(errors[:count]), evidence.floor * singular[0])
+        level = max(np.linalg.norm(noise[:count]), rounding)
         rank = np.linalg.matrix_rank(np.vstack(blocks[:count]) @ basis.T, tol=level)
         ranks.append(max(int(rank), last + 1))
     return Subspace(basis, K_o, evidence.W @ basis.T, tuple(ranks), margin, tolerance, decided)
+
+
+def _response(evidence: Evidence, states: bool) -> tuple[list[Array], list[float], list[float]]:
+    """For each step ahead: how the readings depend on z, its uncertainty, and the model's error.
+
+    The model's W Kʲ is corrected by regressing its errors on z. Using the same samples at every
+    step keeps the rank of the true responses, however imperfect the dictionary.
+    """
+    ahead = evidence.windows.remaining[evidence.rows] // evidence.windows.stride
+    last = min(np.median(ahead), HORIZON - 1)
+    solver = scipy.linalg.pinv(evidence.now[ahead >= last], rtol=1e-12)
+    doubt = min(float(np.linalg.norm(solver)), 1) or 1  # the standard error per unit of residual
+    growth = np.abs(np.linalg.eigvals(evidence.K)).max(initial=1)
+    rows = evidence.sensor(states)
+    blocks, noise, error = [], [], np.ones(len(rows))
+    errors: list[float] = []
+    for step, values in enumerate(evidence.readings(HORIZON, states)):
+        if step > last and max(errors) > evidence.floor:
+            break  # only an exact model can be trusted further than the runs go
+        misses = values - evidence.now @ rows.T
+        measured = rms(misses)
+        error = np.where(np.isnan(measured), error, measured)
+        used = np.where(step <= last and doubt < 1, misses[ahead >= last], np.nan)
+        # Where readings are missing, the model stands in for them and counts for less.
+        weight = doubt / (doubt + np.isnan(used).mean(axis=0)) / growth**step
+        blocks.append(weight[:, None] * (rows + (solver @ np.nan_to_num(used)).T))
+        noise.append(doubt * np.linalg.norm(error) / growth**step)
+        errors.append(error.max() / growth**step)
+        rows = rows @ evidence.K
+    return blocks, noise, errors
 
 
 def check_observable_decomposition(model: Koopman, data: Trajectories) -> Check:
@@ -80,8 +109,7 @@ def check_observable_decomposition(model: Koopman, data: Trajectories) -> Check:
     if reason := evidence.lacks():
         return claim.unmet(reason)
     seen = seen_by(evidence)
-    errors = _forecast_errors(evidence, seen, HORIZON)
-    residual, error = (worst(part[:, np.isfinite(part).any(axis=0)]) for part in errors)
+    residual, error = np.nan_to_num(_forecast_errors(evidence, seen, HORIZON)).max(axis=0)
     note = f"n_o = {seen.dimension} of {len(evidence.K)}"
     return evidence.judge(claim, residual, error, note, NO_GAP * (not seen.decided))
 
@@ -107,7 +135,7 @@ def check_delay_conjugacy(model: Koopman, data: Trajectories, delays: int | None
     advance, Y = stack @ seen.K_o @ inverse, np.hstack([*evidence.readings(delays + 1)])
     now, later = Y[:, :-p], Y[:, p:]
     residual = worst(np.hstack([later - now @ advance.T, now - now @ (stack @ inverse).T]))
-    error = worst(_forecast_errors(evidence, seen, delays + 1)[1])
+    error = _forecast_errors(evidence, seen, delays + 1)[:, 1].max()
     note = f"{delays} reading(s) used, {seen.delays} needed"
     return evidence.judge(claim, residual, error, note, NO_GAP * (not seen.decided))
 
@@ -129,10 +157,10 @@ def check_reconstruction(model: Koopman, data: Trajectories, delays: int | None 
         return claim.unmet(reason)
     seen, size = seen_by(evidence), len(evidence.K)
     delays = _delays(delays, seen)
-    error = worst(_forecast_errors(evidence, seen, delays)[1])
+    error = _forecast_errors(evidence, seen, delays)[:, 1].max()
     stack = np.vstack([observability_matrix(evidence.K, evidence.W, delays), evidence.constant])
     singular = np.linalg.svd(stack, compute_uv=False)
-    rank = np.sum(singular > np.fmax(error, evidence.floor * singular[0]))
+    rank = np.sum(singular > np.fmax(error, evidence.floor))
     if rank < size:
         if (seen.decided and not np.isnan(error)) or (delays == 1 and len(stack) < size):
             return claim.unmet(f"{delays} reading(s) reveal {rank} of {size} observables")
@@ -153,12 +181,14 @@ def observability_matrix(K: Array, W: Array, delays: int) -> Array:
 def _delays(delays: int | None, seen: Subspace) -> int:
     delays = max(seen.delays, 1) if delays is None else delays
     require_count("delays", delays)
+    require_size("delays", delays, MOST_ROWS, "Give no more than ψ has rows.")
     return delays
 
 
-def _forecast_errors(evidence: Evidence, seen: Subspace, delays: int) -> tuple[Array, Array]:
-    """The errors in a stack of outputs: of the observable part, and of the whole model."""
-    Y = np.hstack([*evidence.readings(delays)])
-    part = observability_matrix(seen.K_o, seen.W_o, delays) @ seen.basis
-    whole = observability_matrix(evidence.K, evidence.W, delays)
-    return Y - evidence.now @ part.T, Y - evidence.now @ whole.T
+def _forecast_errors(evidence: Evidence, seen: Subspace, count: int) -> Array:
+    """A row per step and output: the error of the observable part, and of the whole model."""
+    part, whole, errors = seen.W_o, evidence.W, []
+    for y in evidence.readings(count):
+        errors.append([rms(y - evidence.now @ rows.T) for rows in (part @ seen.basis, whole)])
+        part, whole = part @ seen.K_o, whole @ evidence.K
+    return np.hstack(errors).T

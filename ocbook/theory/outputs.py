@@ -88,8 +88,8 @@ def check_outputs_in_state_span(model: Koopman, data: Trajectories) -> Check:
     evidence = Evidence(model, data)
     if reason := evidence.lacks(states=True):
         return claim.unmet(reason)
-    states = seen_by(evidence, True)
-    span = scipy.linalg.orth(np.vstack([states.basis, evidence.constant]).T, evidence.floor)
+    states = seen_by(evidence, outputs=False, states=True)
+    span = states.basis.T
     residual = worst(next(evidence.readings(1)) - evidence.now @ span @ (evidence.W @ span).T)
     error = np.maximum(evidence.output_error(), evidence.fitted * states.tolerance / states.margin)
     return evidence.judge(claim, residual, error, doubt=NO_GAP * (not states.decided))

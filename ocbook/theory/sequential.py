@@ -14,7 +14,6 @@ from ocbook.data.trajectories import Trajectories
 from ocbook.theory.evidence import SAFETY, Evidence, Koopman, spread, worst
 from ocbook.theory.observability import NO_GAP, seen_by
 from ocbook.theory.representation import Map, Representation, as_matrix, evaluate
-from ocbook.theory.subspace import unit_rows
 from ocbook.theory.verdicts import Check, Claim
 
 if TYPE_CHECKING:
@@ -58,22 +57,23 @@ def sequential_form(model: Koopman, data: Trajectories) -> SequentialForm:
     evidence = Evidence(model, data)
     if reason := evidence.lacks(outputs=False, states=True):
         raise ValueError(f"model has no sequential form: {reason}. Put the states first.")
-    (_, *blocks), decided = _blocks(evidence)
-    rows, n = np.eye(len(model.K)), len(evidence.x_scale)
-    S = np.vstack(
-        [rows[:n], np.vstack(blocks) @ evidence.whiten, rows[len(rows) - len(evidence.constant) :]]
-    )
-    new = S @ evidence.unwhiten
-    inverse = scipy.linalg.pinv(unit_rows(new), rtol=evidence.floor / 10)
-    inverse /= np.where(new.any(axis=1), np.linalg.norm(new, axis=1), 1)
+    blocks, decided = _blocks(evidence)
+    identity, added = np.eye(len(model.K)), np.vstack(blocks[1:])
+    n, constant = len(evidence.x_scale), len(evidence.constant)
+    S = np.vstack([identity[:n], added @ evidence.whiten, identity[len(identity) - constant :]])
+    # S is inverted through its standardised form, C S, which is well conditioned.
+    C = np.diag(np.append(1 / evidence.x_scale, np.ones(len(S) - n)))
+    C[:n, -1] -= (evidence.sensor(states=True) @ evidence.constant.T).sum(axis=1)
+    new = np.vstack([evidence.unwhiten[:n], added, evidence.constant])
+    inverse = scipy.linalg.pinv(C @ new, rtol=evidence.floor) @ C
     return SequentialForm(
-        new @ evidence.K @ inverse,
-        model.W_h @ evidence.unwhiten @ inverse,
-        lambda x: model.lift(x) @ S.T,
-        S,
-        (len(blocks[0]), len(blocks[1]), len(blocks[2])),
-        len(evidence.K) - len(np.vstack([_, *blocks])),
-        decided,
+        K=new @ evidence.K @ inverse,
+        W_h=model.W_h @ evidence.unwhiten @ inverse,
+        lift=lambda x: model.lift(x) @ S.T,
+        transform=S,
+        sizes=(len(blocks[1]), len(blocks[2]), len(blocks[3])),
+        unused=len(evidence.K) - len(np.vstack(blocks)),
+        decided=decided,
     )
 
 
@@ -129,18 +129,21 @@ def check_coordinates(functions: Map, point: ArrayLike) -> Check:
 
 def _blocks(evidence: Evidence) -> tuple[list[Array], bool]:
     """Orthonormal rows for (x, 1), φ_x, φ_y and φ_xy, and whether their counts are clear."""
-    known = unit_rows(np.vstack([evidence.sensor(states=True), evidence.constant]))
+    known = evidence.with_constant(evidence.sensor(states=True))
     blocks = [scipy.linalg.orth(known.T, evidence.floor).T]
-    states, both = seen_by(evidence, True), seen_by(evidence, True, False)
-    decided = states.decided and both.decided
+    states = seen_by(evidence, outputs=False, states=True)
+    both = seen_by(evidence, states=True) if len(evidence.W) else states
     blur = np.fmax(states.tolerance / states.margin, SAFETY * evidence.output_error())
-    for rows, level in (
-        (states.basis, states.tolerance / states.margin),
-        (evidence.W, blur),
-        (both.basis, both.tolerance / both.margin),
+    added = scipy.linalg.svdvals(evidence.W - evidence.W @ states.basis.T @ states.basis)
+    with_outputs = states.dimension + np.sum(added > blur)
+    for rows, total in (
+        (states.basis, states.dimension),
+        (evidence.W, with_outputs),
+        (both.basis, both.dimension),
     ):
-        done, level = np.vstack(blocks), max(level, evidence.floor)
-        _, singular, new = np.linalg.svd(rows - rows @ done.T @ done, full_matrices=False)
-        blocks.append(new[singular > level])
-        decided &= not ((singular > level) & (singular < 2 * level)).any()
-    return blocks, bool(decided)
+        done = np.vstack(blocks)
+        rest = scipy.linalg.null_space(done).T
+        new = np.linalg.svd(rows @ rest.T, full_matrices=False).Vh @ rest
+        blocks.append(new[: max(total - len(done), 0)])
+    clear = with_outputs <= both.dimension and not ((added > blur) & (added < 2 * blur)).any()
+    return blocks, bool(states.decided and both.decided and clear)

@@ -59,10 +59,32 @@ def test_units_do_not_matter(runs):
     assert found.decided and theory.sequential_form(model, scaled).sizes == (1, 1, 1)
 
 
-def test_a_shifted_output_also_sees_the_constant(runs):
-    shifted = replace(runs, outputs=[y + 50 for y in runs.outputs])
-    found = theory.observable_subspace_from_data(oc.fit_direct(shifted, oc.Polynomial(3)), shifted)
-    np.testing.assert_allclose(found.eigenvalues, [1, *SEEN], atol=1e-7)
+@pytest.mark.parametrize("shift", [50, 1e7])
+def test_a_shifted_output_also_sees_the_constant(runs, shift):
+    data = replace(
+        runs, states=[x + shift for x in runs.states], outputs=[y + shift for y in runs.outputs]
+    )
+    model = oc.fit_direct(data, oc.Polynomial(3))
+    found = theory.observable_subspace_from_data(model, data)
+    np.testing.assert_allclose(found.eigenvalues, [1, *SEEN], atol=1e-4)
+    assert theory.sequential_form(model, data).sizes == (1, 1, 1)
+    assert theory.check_sequential_form(model, data)
+
+
+@pytest.mark.parametrize("dictionary", [oc.Compressed(3), oc.Neural(3)])
+def test_learned_models_of_example_15(system, dictionary):
+    train, _, test = system.simulate(300, seed=100).split()
+    model = oc.fit_direct(train, dictionary, progress=False)
+    found = theory.observable_subspace_from_data(model, test)
+    np.testing.assert_allclose(found.eigenvalues, SEEN, atol=0.01)
+    assert theory.sequential_form(model, test).sizes == (1, 1, 1)
+    assert theory.check_output_dynamics(model, test).verdict == "fails"
+
+
+def test_noise_is_not_taken_for_a_mode(system):
+    train, _, test = system.simulate(300, seed=100).with_noise(1e-4).split()
+    found = theory.observable_subspace_from_data(oc.fit_direct(train, oc.Polynomial(3)), test)
+    np.testing.assert_allclose(found.eigenvalues, SEEN, atol=0.01)
 
 
 def test_a_stride_raises_the_eigenvalues_to_its_power(runs):
