@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -32,8 +33,7 @@ class Checkpoints:
         self.folder = Path(folder).expanduser()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data = train, validation
-        library = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-        self.common = joblib.hash([library, *map(_contents, self.data)])
+        self.common = joblib.hash([_library(), *map(_contents, self.data)])
 
     def load(self, options: Options, seed: int) -> tuple[Model, float] | None:
         """The model and its seconds, unless it is missing or damaged."""
@@ -76,6 +76,12 @@ class Checkpoints:
                 states = windows.states(rows)
                 digests.append(joblib.hash(custom.build(states)(states)))
         return digests
+
+
+@cache
+def _library() -> list[bytes]:
+    """The source, read once: later edits to it do not change the code that this process runs."""
+    return [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
 
 
 def _contents(data: Trajectories) -> list[object]:
