@@ -56,13 +56,13 @@ def forecasts(comparison: Comparison) -> Figure:
     ranked = [j for j in np.argsort(errors) if steps[j] >= np.median(steps)]
     shown = {ranked[0]: "best", ranked[-1]: "worst", ranked[len(ranked) // 2]: "typical"}
     size = (9, 0.9 + 1.8 * len(channels))
-    figure = Figure(size, layout="constrained")
+    figure = plt.figure(figsize=size, layout="constrained")
     axes = figure.subplots(len(channels), len(shown), squeeze=False, sharex="col")
     for column, stretch in zip(axes.T, sorted(shown, key=errors.__getitem__), strict=True):
         time, rows = scored.time(stretch), comparison.stretch == stretch
         truth = np.hstack([scored.states[stretch], scored.outputs[stretch]])
         for ax, j in zip(column, channels, strict=True):
-            ax.plot(time, truth[:, j], ".", color=TRUTH, markersize=4, label="data")
+            ax.plot(time, truth[:, j], ".", color=TRUTH, markersize=4, label="data", zorder=4)
             for method, style in _styles():
                 values = np.clip(comparison.predicted[method][rows, j], -1e100, 1e100)
                 ax.plot(time[1:], values, marker="+" * (len(values) == 1), **style)
@@ -82,7 +82,7 @@ def forecasts(comparison: Comparison) -> Figure:
 def error_by_horizon(comparison: Comparison) -> Figure:
     """Each method's root-mean-square error against time ahead."""
     groups = comparison.groups or {"states": np.arange(len(comparison.scored.state_names))}
-    figure = Figure((9, 3.3), layout="constrained")
+    figure = plt.figure(figsize=(9, 3.3), layout="constrained")
     axes = figure.subplots(1, len(groups), squeeze=False)[0]
     for ax, (group, columns) in zip(axes, groups.items(), strict=True):
         for method, style in _styles():

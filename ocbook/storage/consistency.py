@@ -108,14 +108,22 @@ def _model(model: Model) -> None:
     _require(all(_width(phi) == window for phi in model.features), "features do not fit the states")
     rows = window + sum(map(len, model.features))
     _shapes(model, K=(rows + 1, rows + 1), W_h=(outputs, rows + 1), B=(rows + 1, inputs))
-    if model.uncertainty is not None:
+    if (known := model.uncertainty) is not None:
+        groups, p = len(known.age_rows), len(model.output_names)
+        _require(groups and (known.age_rows > 0).all(), "age_rows must be positive")
         _shapes(
-            model.uncertainty,
+            known,
             mean=(rows,),
             scale=(rows,),
             prior_root=(None, rows),
-            process_root=(None, rows),
-            output_variance=(outputs,),
+            start_mean=(rows,),
+            start_root=(None, rows),
+            process_root=(int(known.age_rows.sum()), rows),
+            age_counts=(groups,),
+            output_variance=(groups + 1, outputs),
+            sensor_variance=(p,),
+            early_readout=(model.delays * p - outputs, rows + 1),
+            early_variance=(model.delays * p - outputs,),
         )
 
 
