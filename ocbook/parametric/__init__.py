@@ -1,0 +1,25 @@
+"""Continuous-time models that follow a parameter μ.
+
+``ParametricContinuousModel`` and its helpers keep time along columns, as opinf does.
+``fit_parametric`` takes ``Trajectories``, like the rest of the library.
+"""
+
+from ocbook.parametric.derivatives import differentiate, smooth
+from ocbook.parametric.inference import ParametricContinuousModel
+from ocbook.parametric.koopman import ParametricModel, fit_parametric
+from ocbook.parametric.operators import Operators
+from ocbook.parametric.selection import SolverChoice, choose_solver
+from ocbook.parametric.solvers import Tikhonov, TruncatedSVD
+
+__all__ = [
+    "Operators",
+    "ParametricContinuousModel",
+    "ParametricModel",
+    "SolverChoice",
+    "Tikhonov",
+    "TruncatedSVD",
+    "choose_solver",
+    "differentiate",
+    "fit_parametric",
+    "smooth",
+]

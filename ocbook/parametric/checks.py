@@ -1,0 +1,71 @@
+"""Turn what users pass into checked arrays with time along columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sized
+from typing import Any
+
+import numpy as np
+
+from ocbook._base import Array
+
+LAYOUT = "Give each run as (channels, samples), with time along columns."
+
+
+def as_real(name: str, values: Any) -> Array:
+    """An array of finite floats."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("it is complex")
+        array = np.ma.filled(np.asanyarray(values, dtype=float), np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}.") from None
+    if not np.isfinite(array).all():
+        where = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist()
+        raise ValueError(f"{name} is NaN or infinite at index {where}. Give finite values only.")
+    return np.asarray(array)
+
+
+def as_times(name: str, values: Any) -> Array:
+    """Increasing sample times."""
+    times = as_real(name, values)
+    if times.ndim != 1 or not len(times):
+        raise ValueError(f"{name} has shape {times.shape}. Give a 1-D array of sample times.")
+    for k in np.flatnonzero(np.diff(times) <= 0):
+        raise ValueError(f"{name} goes from {times[k]} to {times[k + 1]}. Give increasing times.")
+    return times
+
+
+def require_one_each(name: str, values: Any, count: int) -> None:
+    """Refuse anything but one entry per parameter."""
+    given = len(values) if isinstance(values, Sized) else "no"
+    if given != count:
+        raise ValueError(
+            f"{name} has {given} entries but parameters has {count}. Give a list with one entry "
+            "per parameter, repeating the parameter for a replicate."
+        )
+
+
+def as_runs(name: str, values: Any, count: int, states: list[Array] | None = None) -> list[Array]:
+    """One (channels, samples) array per parameter, as long as its run of ``states``."""
+    require_one_each(name, values, count)
+    runs = [np.atleast_2d(as_real(f"{name}[{i}]", run)) for i, run in enumerate(values)]
+    for i, run in enumerate(runs):
+        has = f"{name}[{i}] has shape {run.shape}"
+        if run.ndim != 2 or not run.size:
+            raise ValueError(f"{has}. {LAYOUT}")
+        if states and run.shape[1] != states[i].shape[1]:
+            raise ValueError(f"{has} but states[{i}] has {states[i].shape}. {LAYOUT}")
+        if len(run) != len(runs[0]):
+            raise ValueError(f"{has} but {name}[0] has {len(runs[0])} channels. {LAYOUT}")
+    return runs
+
+
+def refuse_transposed(states: list[Array], runs: Array) -> None:
+    """Refuse pooled runs with more states than samples, or many states and a handful each."""
+    r, lengths = len(states[0]), [states[run].shape[1] for run in runs]
+    if r > sum(lengths) or (r > 3 * max(lengths) and max(lengths) <= 8):
+        raise ValueError(
+            f"states[{runs[0]}] has {r} states and {lengths[0]} samples, so it looks transposed. "
+            f"{LAYOUT}"
+        )

@@ -1,0 +1,174 @@
+"""Estimate A(μ), B(μ) and W_h(μ) at the training values, in whitened coordinates.
+
+Regressing dψ/dt on ψ leaves unstable modes in most dictionaries that do not close, and the
+logarithm of a fitted K jumps between branches as μ changes. So regressions give only a start,
+which is then adjusted to forecast well.
+"""
+
+from __future__ import annotations
+
+from itertools import count
+
+import numpy as np
+import scipy
+
+from ocbook._base import Array
+from ocbook.data.trajectories import Trajectories
+from ocbook.data.windows import Windows
+from ocbook.parametric.dependence import as_given
+from ocbook.parametric.samples import HORIZON, MOST_SAMPLES, Coordinates, Samples, spread
+
+SHORT = 3  # steps ahead; short forecasts come first, to find the phase
+SCHEDULE = ((SHORT, 80), (HORIZON, 140))  # iterations at each horizon
+RIDGE, SMOOTHING, ROUGHNESS = 300, 0.2, 1e-5
+
+
+def fit_generators(
+    points: Array,
+    lift: Coordinates,
+    train: list[tuple[Trajectories, Array | None]],
+    validation: list[Trajectories],
+) -> tuple[Array, bool]:
+    """Each value's matrix from w to whitened dψ/dt and standardised y; whether the runs grow."""
+    readouts = _readouts(points, lift, [data for data, _ in train])
+    samples, checks = [], []
+    for i, (data, derivatives) in enumerate(train):
+        used, check = data.at_least(2), validation[i] if validation else data
+        if not validation and (held := np.arange(len(used)) % 5 == 2).any():
+            used, check = used[~held], used[held]
+        samples.append(Samples(lift, data, derivatives, used, readouts[i]))
+        checks.append(Samples(lift, check, None, check, readouts[i]))
+    # Values are compared by rank, so that doses on a log scale count as evenly spaced.
+    order = np.transpose([np.unique(mu, return_inverse=True)[1] for mu in points.T])
+    order = order / np.maximum(order.max(axis=0), 1)
+    kernel = np.exp(-scipy.spatial.distance.cdist(order, order, "sqeuclidean")) / len(points)
+    start = _start(samples, kernel, lift.decode.shape[1])
+    grows = bool(_loss(_neutral(start), samples)[0] > _loss(start, samples)[0] + np.log(2))
+    rates = _adjust(start if grows else _neutral(start), samples, checks, kernel, grows)
+    return np.concatenate([rates, readouts], axis=1), grows
+
+
+def without_growth(rates: Array) -> tuple[Array, float, Array]:
+    """These rates with growing modes made neutral, Σ (Re λ)² over those modes, and its gradient."""
+    rank = len(rates)
+    values, left, right = scipy.linalg.eig(rates[:, :rank], left=True)
+    grows = values.real > 0
+    values, left, right = values[grows], left[:, grows].conj().T, right[:, grows]
+    left = np.linalg.lstsq(left @ right, left, rcond=1e-8)[0]
+    growth = (right * values.real @ left).real
+    # Each mode turns about its own centre, which the constant's column sets.
+    centre = (right * (values.real / values) @ left).real @ rates[:, rank]
+    change, gradient = np.zeros((2, *rates.shape))
+    change[:, :rank], change[:, rank], gradient[:, :rank] = growth, centre, 2 * growth.T
+    return rates - change, (values.real**2).sum(), gradient
+
+
+def _neutral(rates: Array) -> Array:
+    return np.array([without_growth(matrix)[0] for matrix in rates])
+
+
+def _loss(rates: Array, samples: list[Samples], horizon: int = HORIZON) -> tuple[float, Array]:
+    """The logarithm of the forecast error over all values, and its gradient."""
+    with np.errstate(all="ignore"):
+        parts = [s.loss(matrix, horizon) for s, matrix in zip(samples, rates, strict=True)]
+    if not (total := sum(error for error, _ in parts) + 1e-24) < 1e100:
+        return np.log(1e100), np.zeros_like(rates)
+    return np.log(total), np.array([gradient for _, gradient in parts]) / total
+
+
+def _start(samples: list[Samples], kernel: Array, rank: int) -> Array:
+    """The best of a few regressions. The less smooth in μ one is, the more it must win by."""
+
+    def midway(share: float) -> Array:
+        return _regress([(s.now + share * s.change, s.change[:, :rank] / s.dt) for s in samples])
+
+    trapezium = midway(0.5)
+    smoother = np.linalg.solve(kernel + SMOOTHING * np.eye(len(kernel)), kernel)
+    smoothed = trapezium.mean(0) + np.tensordot(smoother, trapezium - trapezium.mean(0), 1)
+    # log K = ∫₀¹ (K − I)(I + s(K − I))⁻¹ ds is exact when ψ closes, and erratic otherwise.
+    nodes, weights = np.polynomial.legendre.leggauss(16)
+    logarithm = np.tensordot(weights / 2, [midway((node + 1) / 2) for node in nodes], 1)
+    starts = [(smoothed, 1), (trapezium, 10), (logarithm, 300)]
+    if samples[0].slopes:
+        starts.append((_regress([(s.now, s.slopes[0][:, :rank] / s.dt) for s in samples]), 10))
+    return min(starts, key=lambda pair: _loss(pair[0], samples, SHORT)[0] + np.log(pair[1]))[0]
+
+
+def _adjust(
+    start: Array, samples: list[Samples], checks: list[Samples], kernel: Array, grows: bool
+) -> Array:
+    """Lower the forecast error by L-BFGS, and keep the iterate that does best on ``checks``."""
+    # Steps that are smooth in μ keep the matrices alike enough to interpolate.
+    dt = np.mean([s.dt for s in samples])
+    root = np.linalg.cholesky(kernel + ROUGHNESS * np.eye(len(kernel))) / dt
+    best, lowest, iteration = start, _loss(start, checks)[0], count(1)
+
+    def rates_at(steps: Array) -> Array:
+        return start + np.tensordot(root, steps.reshape(start.shape), 1)
+
+    def objective(steps: Array, horizon: int) -> tuple[float, Array]:
+        rates = rates_at(steps)
+        value, gradient = _loss(rates, samples, horizon)
+        for i, (_, growth, slope) in enumerate([] if grows else map(without_growth, rates)):
+            value += (HORIZON * dt) ** 2 * growth
+            gradient[i] += (HORIZON * dt) ** 2 * slope
+        return value, np.tensordot(root.T, gradient, 1).ravel()
+
+    def keep(steps: Array) -> None:
+        nonlocal best, lowest
+        rates = rates_at(steps) if grows else _neutral(rates_at(steps))
+        if (error := _loss(rates, checks)[0]) < lowest:
+            best, lowest = rates, error
+
+    steps = np.zeros(start.size)
+    for horizon, iterations in SCHEDULE:
+        steps = scipy.optimize.minimize(
+            objective,
+            steps,
+            args=(horizon,),
+            jac=True,
+            method="L-BFGS-B",
+            callback=lambda steps: None if next(iteration) % 10 else keep(steps),
+            options={"maxiter": iterations},
+        ).x
+        keep(steps)
+    return best
+
+
+def _readouts(points: Array, lift: Coordinates, train: list[Trajectories]) -> Array:
+    """W_h at each value, one output at a time because each misses its own readings."""
+    rank = lift.decode.shape[1]
+    readouts = np.zeros((len(points), len(lift.outputs), len(lift.encode)))
+    for channel, name in enumerate(lift.outputs.names):
+        problems = []
+        for point, windows in zip(points, map(Windows.of, train), strict=True):
+            rows = spread(np.flatnonzero(~np.isnan(windows.y[:, channel])), MOST_SAMPLES)
+            if not len(rows):
+                raise ValueError(
+                    f"Output {name!r} has no reading at μ = {as_given(point)}. Leave out that "
+                    "output or that value."
+                )
+            y = lift.outputs.standardise(windows.y[rows])[:, [channel]]
+            problems.append((lift(windows.x[rows], windows.u[rows])[:, : rank + 1], y))
+        readouts[:, [channel], : rank + 1] = _regress(problems)
+    return readouts
+
+
+def _regress(problems: list[tuple[Array, Array]]) -> Array:
+    """One regression per value, held near the pooled one where its own samples say little."""
+    width = problems[0][0].shape[1]
+    factors = [np.hsplit(np.linalg.qr(np.hstack(pair), mode="r"), [width]) for pair in problems]
+    X, Y = map(np.vstack, zip(*factors, strict=True))
+    pooled = np.linalg.lstsq(X, Y, rcond=1e-10)[0]
+    # The ridge follows the unexplained share of the targets, so an exact fit stays exact.
+    unexplained = sum(
+        ((y - x @ np.linalg.lstsq(x, y, rcond=1e-10)[0]) ** 2).sum() for x, y in factors
+    )
+    ridge = RIDGE * unexplained / ((Y**2).sum() or 1) + 1e-16
+    solutions = []
+    for x, y in factors:
+        U, singular, Vt = np.linalg.svd(x, full_matrices=False)
+        solutions.append(
+            pooled + Vt.T * (singular / (singular**2 + ridge)) @ U.T @ (y - x @ pooled)
+        )
+    return np.swapaxes(solutions, 1, 2)

@@ -1,0 +1,239 @@
+"""Parametric operator inference."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocbook._base import Array, Result, listed
+from ocbook.data.windows import chunks
+from ocbook.parametric.checks import as_runs, refuse_transposed
+from ocbook.parametric.dependence import (
+    Affine,
+    Coefficients,
+    Interpolated,
+    Interpolator,
+    as_given,
+    group,
+)
+from ocbook.parametric.operators import Input, Operators, factors, widths
+from ocbook.parametric.solvers import Solver, require_solver, solve
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_TERMS = 5000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Regressions(Result):
+    """What a fit found, with one row per regression.
+
+    Attributes:
+        family: The operator matrix as a function of μ.
+        rank, condition: Of the data matrix, with its columns scaled to unit length.
+        residual: ‖D Oᵀ − Z‖ / ‖Z‖, for the data matrix D and the derivatives Z.
+    """
+
+    family: Interpolated | Affine
+    input_count: int
+    state_scale: Array
+    rank: Array
+    condition: Array
+    residual: Array
+
+    def to_frame(self) -> pd.DataFrame:
+        """The number of terms, and each regression's rank, condition number and residual."""
+        import pandas as pd
+
+        joint = isinstance(self.family, Affine)
+        labels = ["all"] if joint else [as_given(point) for point in self.family.parameters]
+        columns = {name: getattr(self, name) for name in ("rank", "condition", "residual")}
+        index = pd.Series(labels, name="μ").astype(str)
+        return pd.DataFrame({"terms": self.family.values.shape[-1], **columns}, index)
+
+
+@dataclass(eq=False)
+class ParametricContinuousModel:
+    """dq/dt = c + A q + H q⁽²⁾ + G q⁽³⁾ + B u + N (u ⊗ q), with operators that depend on μ.
+
+    There is one regression per parameter value, and the operators are interpolated entry by
+    entry. Nothing is centred or scaled, so the operators are in your units.
+
+    Args:
+        operators: The letters to learn, from ``"cAHGBN"``. See ``Operators``.
+        solver: ``None`` for least squares, a number λ for the penalty λ²‖O‖², ``Tikhonov`` or
+            ``TruncatedSVD``.
+        interpolator: Called as ``interpolator(parameters, entries)`` with sorted parameters, to
+            give a function of μ. The default is a cubic spline for a scalar parameter, and
+            linear on triangles for a vector.
+        affine: Solve one joint regression instead. The letters given, or all for ``True``, are
+            O₀ + Σⱼ μⱼ Oⱼ, and the other operators do not depend on μ. A mapping from letters to
+            functions θ, each returning a vector, makes those operators Σₐ θₐ(μ) Oₐ.
+
+    Attributes:
+        regressions: After ``fit``, each regression's rank, condition number and residual.
+
+    >>> q = np.array([[1.0, 2.0, 3.0]])
+    >>> model = ParametricContinuousModel("A").fit([1, 3], [q, q], [-q, -3 * q])
+    >>> model.evaluate(2).A.round(9)
+    array([[-2.]])
+    """
+
+    operators: str
+    solver: Solver = None
+    interpolator: Interpolator | None = None
+    affine: bool | str | Mapping[str, Coefficients] = False
+
+    def __post_init__(self) -> None:
+        kinds = self.operators
+        if not (isinstance(kinds, str) and 0 < len(kinds) == len(set(kinds) & set("cAHGBN"))):
+            raise ValueError(f"operators is {kinds!r}. Give letters from 'cAHGBN', each once.")
+        require_solver(self.solver)
+        if self.affine and self.interpolator:
+            raise ValueError("An affine model does not interpolate. Give affine or interpolator.")
+        self._coefficients()
+        self.regressions: Regressions | None = None
+
+    def fit(self, parameters: ArrayLike, states: Any, ddts: Any, inputs: Any = None) -> Self:
+        """Learn the operators, and return this model. Runs at equal parameters are pooled.
+
+        Args:
+            parameters: s numbers, or s vectors of length p, in any order.
+            states, ddts: s arrays of shape (r, kᵢ): the states and their time derivatives.
+            inputs: s arrays of shape (m, kᵢ), or (kᵢ,), if the operators include B or N.
+        """
+        require_solver(self.solver)
+        points, members = group(parameters)
+        q, dq, u = self._checked(sum(map(len, members)), states, ddts, inputs)
+        for runs in [np.arange(len(q))] if self.affine else members:
+            refuse_transposed(q, runs)
+        r, m = len(q[0]), len(u[0])
+        sizes = widths(self.operators, r, m)
+        self._refuse_size(sum(sizes), q)
+        products = factors(self.operators, r, m)
+        # Without `affine` no operator is expanded, and these terms are the plain ones.
+        affine = Affine(points, np.empty(0), sizes, self._coefficients())
+        terms = len(affine.terms(points[0])[0])
+        self._refuse_size(terms, q)
+
+        def blocks(values: range) -> Iterator[Array]:
+            for i in values:
+                columns, weights = affine.terms(points[i])
+                a, b, c = products[:, columns]
+                v, slopes = (
+                    np.hstack([np.vstack([q[j], u[j], np.ones_like(q[j][0])]) for j in members[i]]),
+                    np.hstack([dq[j] for j in members[i]]),
+                )
+                for rows in chunks(np.arange(v.shape[1]), terms + r):
+                    part, block = v[:, rows].copy(), np.empty((terms + r, len(rows)))
+                    block[:terms] = part[a] * part[b] * part[c] * weights[:, None]
+                    block[terms:] = slopes[:, rows]
+                    yield block.T
+
+        def regress(values: range) -> tuple[Array, int, float, float]:
+            runs = np.sort(np.concatenate([members[i] for i in values]))
+            subject = (
+                f"The {sum(q[j].shape[1] for j in runs)} samples of {r} states in "
+                f"{listed(tuple(f'states[{j}]' for j in runs))}, at μ = "
+                f"{listed(tuple(str(as_given(points[i])) for i in values))},"
+            )
+            return solve(blocks(values), terms, self.solver, subject)
+
+        every = range(len(points))
+        parts = [every] if self.affine else [range(i, i + 1) for i in every]
+        entries, *report = map(np.array, zip(*map(regress, parts), strict=True))
+        family: Affine | Interpolated = (
+            replace(affine, values=entries[0])
+            if self.affine
+            else Interpolated(points, entries, self.interpolator)
+        )
+        family(points[0])  # an interpolator that cannot be built should fail here, not later
+        scale = np.max([np.abs(run).max(axis=1) for run in q], axis=0)
+        self.regressions = Regressions(family, m, np.where(scale, scale, 1), *report)
+        return self
+
+    def evaluate(self, mu: ArrayLike, *, extrapolate: bool = False) -> Operators:
+        """The operators at μ, which must lie among the training values unless ``extrapolate``."""
+        if (found := self.regressions) is None:
+            raise ValueError("This model has no operators yet. Call fit first.")
+        matrix = found.family(mu, extrapolate)
+        return Operators(self.operators, matrix, found.input_count, found.state_scale)
+
+    def rhs(
+        self,
+        t: float,
+        mu: ArrayLike,
+        state: ArrayLike,
+        input_func: Input = None,
+        *,
+        extrapolate: bool = False,
+    ) -> Array:
+        """dq/dt, of shape (r,)."""
+        return self.evaluate(mu, extrapolate=extrapolate).rhs(t, state, input_func)
+
+    def jacobian(
+        self,
+        t: float,
+        mu: ArrayLike,
+        state: ArrayLike,
+        input_func: Input = None,
+        *,
+        extrapolate: bool = False,
+    ) -> Array:
+        """The derivative of ``rhs`` with respect to the state, (r, r)."""
+        return self.evaluate(mu, extrapolate=extrapolate).jacobian(t, state, input_func)
+
+    def predict(
+        self,
+        mu: ArrayLike,
+        state0: ArrayLike,
+        t: ArrayLike,
+        input_func: Input = None,
+        *,
+        extrapolate: bool = False,
+        **options: Any,
+    ) -> Array:
+        """The states at times ``t``, (r, len(t)). ``Operators.predict`` has the options."""
+        return self.evaluate(mu, extrapolate=extrapolate).predict(state0, t, input_func, **options)
+
+    def _coefficients(self) -> tuple[Coefficients | bool, ...]:
+        given = self.operators * self.affine if isinstance(self.affine, bool) else self.affine
+        if isinstance(given, str) and set(given) <= set(self.operators):
+            return tuple(kind in given for kind in self.operators)
+        if isinstance(given, Mapping) and all(
+            kind in set(self.operators) and callable(theta) for kind, theta in given.items()
+        ):
+            return tuple(given.get(kind, False) for kind in self.operators)
+        raise ValueError(
+            f"affine is {given!r}. Give True, letters from {self.operators!r}, or a mapping such "
+            "as {'A': lambda mu: [1, mu**2]}."
+        )
+
+    def _checked(self, count: int, states: Any, ddts: Any, inputs: Any) -> tuple[list[Array], ...]:
+        q = as_runs("states", states, count)
+        dq = as_runs("ddts", ddts, count, q)
+        if len(dq[0]) != len(q[0]):
+            raise ValueError(
+                f"ddts[0] has shape {dq[0].shape} but states[0] has {q[0].shape}. Give one "
+                "derivative per state."
+            )
+        if (inputs is None) == bool(set("BN") & set(self.operators)):
+            raise ValueError(
+                f"operators is {self.operators!r}, and inputs were {'not ' * (inputs is None)}"
+                "given. Give inputs if, and only if, the operators include B or N."
+            )
+        u = [run[:0] for run in q] if inputs is None else as_runs("inputs", inputs, count, q)
+        return q, dq, u
+
+    def _refuse_size(self, terms: int, states: list[Array]) -> None:
+        if terms > MOST_TERMS:
+            raise ValueError(
+                f"states[0] has shape {states[0].shape}, read as (states, samples), which gives "
+                f"{self.operators!r} {terms:,} terms; the limit is {MOST_TERMS:,}. Check that it "
+                "is not transposed, or use fewer states or operators."
+            )

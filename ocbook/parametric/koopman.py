@@ -1,0 +1,229 @@
+"""An output-constrained Koopman model in continuous time that follows a parameter."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from ocbook._base import Array, Result, listed, summary_table
+from ocbook.data.trajectories import Trajectories
+from ocbook.data.validation import aligned_runs, refuse_non_finite
+from ocbook.data.windows import Windows
+from ocbook.dictionaries import Compressed, Dictionary, Features, Neural, Radial
+from ocbook.fitting.direct import fit_direct
+from ocbook.fitting.uncertainty import measure_uncertainty
+from ocbook.forecast import require_same_kind
+from ocbook.model import Model
+from ocbook.parametric.checks import require_one_each
+from ocbook.parametric.dependence import Interpolated, Interpolator, as_given, group
+from ocbook.parametric.generators import fit_generators, without_growth
+from ocbook.parametric.samples import MOST_SAMPLES, Coordinates, spread
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_ROWS = 300
+MOST_VALUES = 200
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ParametricModel(Result):
+    """dψ/dt = A(μ) ψ + B(μ) u and y = W_h(μ) ψ, with one dictionary and one scaling for all μ.
+
+    Attributes:
+        family: The rates of change of whitened ψ, then the standardised outputs, as a function
+            of μ. It acts on ``encode`` · (ψ, u), and ``decode`` turns those rates into dψ/dt.
+        trained: The model at each training value, with that value's ``dt`` and uncertainty.
+        grows: Whether the training runs need a growing mode. If not, any that interpolation
+            brings in is made neutral, unless you ask to ``extrapolate``.
+
+    >>> systems = [oc.systems.Mems(k1=k1, k3=0) for k1 in (1, 3)]
+    >>> model = fit_parametric([1, 3], [s.simulate(9) for s in systems], oc.Polynomial(1))
+    >>> model.generator(2)[1, :2].round(4)  # −k₁ and −c
+    array([-2. , -0.4])
+    """
+
+    family: Interpolated
+    encode: Array
+    decode: Array
+    trained: tuple[Model, ...]
+    grows: bool
+
+    def generator(self, mu: ArrayLike, *, extrapolate: bool = False) -> Array:
+        """A(μ) in your units, (size, size). Its last row is zero."""
+        rates = self._matrices(mu, extrapolate)[0]
+        return self.decode @ rates @ self.encode[:, : len(self.decode)]
+
+    def evaluate(
+        self, mu: ArrayLike, dt: float | None = None, *, extrapolate: bool = False
+    ) -> Model:
+        """The ordinary model with K = exp(A(μ) dt), for inputs held between samples.
+
+        Its uncertainty, and ``dt`` by default, come from the nearest training value.
+        """
+        (rates, readout), points = self._matrices(mu, extrapolate), self.family.parameters
+        span = np.ptp(points, axis=0)
+        distances = np.linalg.norm((points - np.asarray(mu)) / np.where(span, span, 1), axis=1)
+        nearest = self.trained[distances.argmin()]
+        dt = nearest.dt if dt is None else dt
+        if not (isinstance(dt, Real) and 0 < float(dt) < np.inf):
+            raise ValueError(f"dt must be a positive number, the time between samples: {dt!r}.")
+        (size, rank), width, outputs = self.decode.shape, len(self.encode), nearest.output_channels
+        rates = np.pad(rates, [(0, width - rank), (0, 0)])
+        change = (scipy.linalg.expm(rates * dt) - np.eye(width))[:rank]
+        step = self.decode @ change @ self.encode
+        W_h = outputs.scale[:, None] * readout @ self.encode[:, :size]
+        W_h[:, -1] += outputs.mean
+        if uncertainty := nearest.uncertainty:  # the model's errors add up like a random walk
+            root = uncertainty.process_root * np.sqrt(dt / nearest.dt)
+            uncertainty = replace(uncertainty, process_root=root)
+        K, B = np.eye(size) + step[:, :size], step[:, size:]
+        return replace(nearest, K=K, B=B, W_h=W_h, dt=float(dt), uncertainty=uncertainty)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A summary of the model."""
+        values = listed(tuple(str(as_given(point)) for point in self.family.parameters))
+        shared = self.trained[0].to_frame()["value"][["states", "outputs", "inputs", "rows of ψ"]]
+        return summary_table({**shared, "trained at μ": values})
+
+    def _matrices(self, mu: ArrayLike, extrapolate: bool) -> tuple[Array, Array]:
+        rates, readout = np.vsplit(self.family(mu, extrapolate), [self.decode.shape[1]])
+        return rates if self.grows or extrapolate else without_growth(rates)[0], readout
+
+
+def fit_parametric(
+    parameters: ArrayLike,
+    train: Sequence[Trajectories],
+    dictionary: Dictionary | None = None,
+    *,
+    derivatives: Sequence[Any] | None = None,
+    validation: Sequence[Trajectories] | None = None,
+    interpolator: Interpolator | None = None,
+    seed: int = 0,
+    progress: bool = True,
+) -> ParametricModel:
+    """Fit dψ/dt = A(μ) ψ + B(μ) u and y = W_h(μ) ψ to runs at several values of μ.
+
+    A regression at each value gives a first A. All of them are then adjusted together to lower
+    the forecast error, and interpolated entry by entry. The samples must resolve the states'
+    oscillations, but may be too coarse for finite differences.
+
+    Args:
+        parameters: s numbers, or s vectors, in any order. Runs at equal values are pooled.
+        train: s sets of runs with the same channels. Each value may have its own ``dt``.
+        dictionary: By default up to 30 radial functions. One is learned from the pooled runs.
+        derivatives: If known, dx/dt for each of the s sets, shaped like its ``states``.
+        validation: s more sets, at the same values, which decide when to stop adjusting. By
+            default every fifth run does.
+        interpolator: As for ``ParametricContinuousModel``.
+        seed, progress: As for ``fit_direct``, when the dictionary is learned.
+
+    >>> t = np.arange(10.0)
+    >>> runs = [oc.Trajectories(np.exp(-rate * t)) for rate in (0.1, 0.5)]
+    >>> model = fit_parametric([0.1, 0.5], runs, oc.Polynomial(1))
+    >>> model.evaluate(0.2, dt=5).predict([np.e], 1).states.round(4).ravel()
+    array([2.7183, 1.    ])
+    """
+    points, members = group(parameters)
+    count = sum(map(len, members))
+    if len(points) > MOST_VALUES:
+        raise ValueError(f"parameters has {len(points)} values. Give {MOST_VALUES} at most.")
+    for name, sets in (("train", train), ("validation", validation)):
+        if sets is not None:
+            _require_alike(name, sets, train, members)
+    if derivatives is not None:
+        require_one_each("derivatives", derivatives, count)
+    pools = [_pool(train, indices, derivatives) for indices in members]
+    runs = [data for data, _ in pools]
+    held_out = [_pool(validation, indices)[0] for indices in members] if validation else []
+    Interpolated(points, np.zeros((len(points), 1, 1)), interpolator)(points[0])  # fail early
+    everything = _pool(runs, np.arange(len(runs)))[0]
+    features = _features(everything, dictionary, seed, progress)
+    coordinates = Coordinates.of(everything, features)
+    values, grows = fit_generators(points, coordinates, pools, held_out)
+    blank = Model(
+        K=np.empty(0),
+        W_h=np.empty(0),
+        B=np.empty(0),
+        features=features,
+        state_channels=coordinates.states,
+        output_channels=coordinates.outputs,
+        input_channels=coordinates.inputs,
+        dt=everything.dt,
+        time_unit=everything.time_unit,
+    )
+    family = Interpolated(points, values, interpolator)
+    model = ParametricModel(
+        family, coordinates.encode, coordinates.decode, (blank,) * len(points), grows
+    )
+    trained = []
+    for i, (point, data) in enumerate(zip(points, runs, strict=True)):
+        there = model.evaluate(point, data.dt)
+        uncertainty = measure_uncertainty(there, data, held_out[i] if held_out else None)
+        trained.append(replace(there, uncertainty=uncertainty))
+    return replace(model, trained=tuple(trained))
+
+
+def _require_alike(
+    name: str, sets: Sequence[Trajectories], train: Sequence[Trajectories], members: list[Array]
+) -> None:
+    """Refuse sets whose channels differ, or whose sampling differs at one parameter value."""
+    require_one_each(
+        name, [sets] if isinstance(sets, Trajectories) else sets, sum(map(len, members))
+    )
+    for i, data in enumerate(sets):
+        require_same_kind(data, data, f"{name}[{i}]", "itself")
+    for indices in members:
+        known = replace(train[0], dt=train[indices[0]].dt)
+        for i in indices:
+            require_same_kind(known, sets[i], f"{name}[{i}]", f"train[0] or train[{indices[0]}]")
+            if len(sets[i].output_names) != len(known.output_names) or max(sets[i].lengths) < 2:
+                raise ValueError(
+                    f"{name}[{i}] has {len(sets[i].output_names)} outputs and runs of up to "
+                    f"{max(sets[i].lengths)} samples. Give {len(known.output_names)} outputs, as "
+                    "in train[0], and runs of two samples or more."
+                )
+
+
+def _pool(
+    sets: Sequence[Trajectories], indices: Array, derivatives: Sequence[Any] | None = None
+) -> tuple[Trajectories, Array | None]:
+    """The chosen sets as one, and their derivatives end to end, whatever order they came in."""
+    runs: list[tuple[Array, ...]] = []
+    for i in indices:
+        data, name = sets[i], f"derivatives[{i}]"
+        slopes = aligned_runs(name, None if derivatives is None else derivatives[i], [*data.states])
+        if derivatives is not None and any(s.shape[1] != len(data.state_names) for s in slopes):
+            raise ValueError(f"{name} needs {len(data.state_names)} channels, one per state.")
+        refuse_non_finite(name, slopes, data.state_names)
+        runs += zip(data.states, data.outputs, data.inputs, slopes, strict=True)
+    x, y, u, dx = zip(*sorted(runs, key=lambda run: run[0][[0, -1]].tolist()), strict=True)
+    dt = float(np.median([sets[i].dt for i in indices]))
+    pooled = replace(
+        sets[indices[0]], states=x, outputs=y, inputs=u, dt=dt, run_names=None, start_times=None
+    )
+    return pooled, None if derivatives is None else np.concatenate(dx)
+
+
+def _features(
+    data: Trajectories, dictionary: Dictionary | None, seed: int, progress: bool
+) -> tuple[Features, ...]:
+    n, windows = len(data.state_names), Windows.of(data)
+    dictionary = dictionary or Radial(min(30, 1 + len(windows.pairs) // 20))
+    if not isinstance(dictionary, Dictionary):
+        raise TypeError(f"dictionary is {dictionary!r}. Give one such as Polynomial(5).")
+    size, most = n + dictionary.size(n) + 1, min(MOST_ROWS, len(windows.pairs))
+    if size > most:
+        raise ValueError(
+            f"{dictionary!r} gives ψ {size:,} rows. The limit is {MOST_ROWS}, or the "
+            f"{len(windows.pairs)} training pairs if fewer. Use a smaller dictionary."
+        )
+    if isinstance(dictionary, Compressed | Neural):
+        return fit_direct(data, dictionary, seed=seed, progress=progress).features
+    return (dictionary.build(windows.x[spread(windows.rows, MOST_SAMPLES)]),)
