@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
@@ -58,6 +59,20 @@ class Uncertainty(Immutable):
     early_variance: Array
 
 
+class _OnFirstUse:
+    """A field that may be given as a function. Measuring it costs as much as a small fit."""
+
+    def __set__(self, model: Model, value: Uncertainty | Callable[[], Uncertainty] | None) -> None:
+        vars(model)["uncertainty"] = value
+
+    def __get__(self, model: Model | None, owner: type) -> Uncertainty | None:
+        if model is None:
+            return None
+        if callable(value := vars(model)["uncertainty"]):
+            value = vars(model)["uncertainty"] = value()
+        return value
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Model(Forecaster):
     """ψ(x[k+1]) = K ψ(x[k]) + B u[k] and y[k] = W_h ψ(x[k]), in the user's units.
@@ -70,7 +85,8 @@ class Model(Forecaster):
         W_h: (stride · p, size).
         B: (size, stride · m).
         features: The fitted observables between the states and the constant.
-        uncertainty: Covariances for ``estimate_state``.
+        uncertainty: Covariances for ``estimate_state``. They are measured when first used, and
+            until then the model refers to the runs that it was fitted on.
         stages: For a sequential fit, the model after each of its three stages.
     """
 
@@ -78,7 +94,7 @@ class Model(Forecaster):
     W_h: Array
     B: Array
     features: tuple[Features, ...]
-    uncertainty: Uncertainty | None = None
+    uncertainty: _OnFirstUse = _OnFirstUse()
     stages: tuple[Model, ...] = ()
 
     @property

@@ -15,11 +15,30 @@ TRANSPOSED = "They look transposed: time must run along rows, so pass each run's
 
 def as_runs(name: str, values: Any) -> list[Array]:
     """A list of 2-D float arrays, from a list of runs or one 1-D, 2-D or 3-D array."""
-    is_list = isinstance(values, list | tuple) and not (len(values) and np.isscalar(values[0]))
-    runs = list(values) if is_list or np.ndim(values) == 3 else [values]
+    if isinstance(values, list | tuple) and not _is_one_table(name, values):
+        runs = list(values)
+    else:
+        runs = list(values) if np.ndim(values) == 3 else [values]
     if not runs:
         raise ValueError(f"{name} holds no runs. Give at least one (time, channel) array.")
     return [_as_run(f"{name}[{index}]", run) for index, run in enumerate(runs)]
+
+
+def _is_one_table(name: str, items: Sequence[Any]) -> bool:
+    """Whether a list holds one run's numbers or rows, as numpy would read it, and not runs."""
+    if not items or np.isscalar(items[0]):
+        return bool(items)
+    if np.ndim(items[0]) != 1 or len({np.shape(item) for item in items}) > 1:
+        return False
+    if isinstance(items[0], list | tuple):
+        return True
+    if name == "states" and len(items[0]) < min(len(items), 7):
+        raise ValueError(
+            f"states is a list of {len(items)} vectors of length {len(items[0])}, which could be "
+            "samples or runs. For one run pass np.array(states); for runs of one state, "
+            "np.array(states)[..., None]."
+        )
+    return False
 
 
 def _as_run(name: str, values: Any) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from ocbook.dictionaries import Compressed, Dictionary, Neural, Polynomial, Radial
 from ocbook.fitting.compression import compress
@@ -41,5 +42,5 @@ def finished(problem: Problem, operator: Operator, history: History | None) -> M
     """The model that the user gets."""
     model = problem.model(operator)
     validation = None if problem.validation is problem.train else problem.validation
-    uncertainty = measure_uncertainty(model, problem.train, validation)
+    uncertainty = partial(measure_uncertainty, model, problem.train, validation)
     return replace(model, history=history, uncertainty=uncertainty)

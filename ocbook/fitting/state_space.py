@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from ocbook._base import Array
 from ocbook.analysis.scores import forecast_error
 from ocbook.data.trajectories import Trajectories
 from ocbook.dictionaries import Neural
@@ -17,6 +18,7 @@ from ocbook.model import StateSpaceModel
 
 PAIRS = 4096
 STEPS = 2000
+MOST_EMPHASIS = 30
 
 
 def fit_state_space(
@@ -60,7 +62,10 @@ def fit_state_space(
     undriven = network.tensor(encoder(np.hstack([x, 0 * u + problem.inputs.mean])))
     change = (windows.x[pairs + 1] - x) / problem.states.scale
     wanted = np.hstack([change, problem.y(windows, pairs)])
-    measured, target = network.tensor(~np.isnan(wanted)), network.tensor(np.nan_to_num(wanted))
+    weight = 1.0 * ~np.isnan(wanted)
+    if tuned:
+        weight[:, :n] *= _crowding(windows.x[pairs + 1] / problem.states.scale)
+    measured, target = network.tensor(weight), network.tensor(np.nan_to_num(wanted))
 
     def loss() -> torch.Tensor:
         values = network(driven)
@@ -83,3 +88,16 @@ def fit_state_space(
         training.descend(loss, paper_recipe.adagrad(network.parameters), steps)
     model, history = training.finish()
     return replace(model, history=history)
+
+
+def _crowding(z: Array) -> Array:
+    """How closely other samples crowd each entry, and so how precisely it must be predicted.
+
+    Near zero, an error in a concentration that is tiny beside its range can still halve it.
+    """
+    rank = z.argsort(axis=0).argsort(axis=0)
+    ordered, reach = np.sort(z, axis=0), len(z) // 16 + 1
+    low, high = (
+        np.take_along_axis(ordered, np.clip(rank + d, 0, len(z) - 1), 0) for d in (-reach, reach)
+    )
+    return np.clip(0.25 / (high - low + 1e-12), 1, MOST_EMPHASIS)

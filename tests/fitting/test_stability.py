@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ocbook as oc
+from ocbook.fitting.stability import pull_inside, spectral_radius
+
+TIME = np.arange(40)
+GROWING = oc.Trajectories([start * 1.05**TIME for start in (1, 2, 3, 1.5, 2.5)])
+
+
+@given(st.integers(0, 1000))
+def test_only_unstable_eigenvalues_move_and_the_fixed_point_stays(seed):
+    K = np.vstack([np.random.default_rng(seed).normal(0, 0.6, (4, 5)), np.eye(5)[-1]])
+    pulled = pull_inside(K, 1.0)
+    before, after = (np.sort(np.abs(np.linalg.eigvals(M[:4, :4]))) for M in (K, pulled))
+    assert after == pytest.approx(np.minimum(before, 1))
+    rest = np.append(np.linalg.solve(np.eye(4) - K[:4, :4], K[:4, 4]), 1)
+    assert pulled @ rest == pytest.approx(rest)
+
+
+@pytest.mark.parametrize(
+    "dictionary",
+    [oc.Polynomial(1), oc.Polynomial(3), oc.Radial(5), oc.Compressed(2), oc.Neural(2, steps=10)],
+    ids=repr,
+)
+def test_growth_is_fitted_unless_stability_is_demanded(dictionary):
+    assert oc.score(oc.fit_dynamics(GROWING, dictionary, progress=False), GROWING).n_step > 0.9999
+    stable = oc.fit_dynamics(GROWING, dictionary, stable=True, progress=False)
+    assert np.abs(np.linalg.eigvals(stable.K)).max() <= 1
+
+
+def test_stability_holds_for_a_repeated_eigenvalue_on_the_circle():
+    parabolas = [np.c_[a + b * TIME + TIME**2, b + 2 * TIME] for a, b in ((0, 1), (2, 5), (7, -3))]
+    model = oc.fit_dynamics(oc.Trajectories(parabolas), stable=True)
+    assert np.abs(np.linalg.eigvals(model.K)).max() <= 1
+
+
+def test_a_noisy_ramp_keeps_its_slope():
+    ramps = oc.Trajectories([start + TIME + 0.002 * TIME**2 for start in (0, 1, 2)]).with_noise(
+        1e-3
+    )
+    assert oc.score(oc.fit_dynamics(ramps), ramps).n_step > 0.99
+
+
+def test_the_default_does_not_let_periodic_data_explode():
+    # The record starts at a trough of the amplitude and ends at a crest, which looks like growth.
+    t = np.arange(111)
+    wobbling = (1 - 0.1 * np.cos(np.pi * t / 10)) * np.exp(0.5j * t)
+    train = oc.Trajectories(np.c_[wobbling.real, wobbling.imag])
+    assert spectral_radius(oc.fit_dynamics(train, stable=False).K) > 1.001
+    assert np.abs(oc.fit_dynamics(train).predict([1, 0], 5000).states).max() < 1.2
+
+
+def test_a_stable_sequential_fit_keeps_its_zero_blocks():
+    data = oc.Trajectories(GROWING.states, [x**2 for x in GROWING.states])
+    model = oc.fit_sequential(data, *map(oc.Polynomial, (1, 2, 3)), stable=True)
+    assert np.abs(model.eigenvalues).max() <= 1
+    assert not model.K[0, 1:-1].any()

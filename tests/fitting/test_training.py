@@ -1,0 +1,66 @@
+import random
+
+import numpy as np
+import pytest
+import torch
+
+import ocbook as oc
+from ocbook.fitting import paper_recipe, trainer
+
+TRAIN, VALIDATION, TEST = oc.systems.FiniteClosure().simulate(90).split()
+TINY = oc.Neural(2, width=8, steps=10)
+
+
+def test_three_neural_observables_find_the_finite_closure():
+    model = oc.fit_direct(TRAIN, oc.Neural(3, steps=500), validation=VALIDATION, progress=False)
+    found = np.sort(model.eigenvalues.real)
+    assert found == pytest.approx([-0.8, -0.72, 0.729, 0.81, 0.9, 1], abs=0.005)
+    assert oc.forecast_error(model, VALIDATION) == pytest.approx(model.history.validation.min())
+    assert oc.score(model, TEST).n_step_output > 0.9999
+
+
+def test_a_seed_repeats_exactly_and_global_random_state_is_left_alone():
+    def global_state():
+        return random.getstate(), str(np.random.get_state()), torch.get_rng_state().tolist()  # noqa: NPY002
+
+    before = global_state()
+    first, again, other = (oc.fit_direct(TRAIN, TINY, seed=s, progress=False) for s in (1, 1, 2))
+    assert np.array_equal(first.K, again.K)
+    assert not np.array_equal(first.K, other.K)
+    assert global_state() == before
+
+
+def test_progress_is_shown_unless_switched_off(capsys):
+    oc.fit_direct(TRAIN, TINY)
+    assert "Training" in capsys.readouterr().out
+    oc.fit_direct(TRAIN, TINY, progress=False)
+    assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(("module", "recipe"), [(trainer, "tuned"), (paper_recipe, "paper")])
+def test_training_that_blows_up_still_returns_finite_weights(monkeypatch, module, recipe):
+    monkeypatch.setattr(module, "LEARNING_RATE", 1e30)
+    model = oc.fit_direct(TRAIN, oc.Neural(2, recipe=recipe, steps=30), progress=False)
+    assert all(np.isfinite(array).all() for array in (model.K, *model.features[0].weights))
+    assert np.isfinite(oc.score(model, TEST).one_step)
+
+
+def test_the_papers_recipe_improves_on_linear_dmd():
+    dictionary = oc.Neural(3, layers=2, width=8, recipe="paper", steps=300)
+    linear = oc.score(oc.fit_direct(TRAIN, oc.Polynomial(1)), TEST)
+    for model in (
+        oc.fit_direct(TRAIN, dictionary, progress=False),
+        oc.fit_sequential(TRAIN, dictionary, dictionary, dictionary, progress=False),
+    ):
+        scores = oc.score(model, TEST)
+        assert 1 - scores.output < (1 - linear.output) / 2
+        assert scores.one_step > linear.one_step
+
+
+def test_the_state_space_baseline_follows_inputs():
+    def driven(seed):
+        force = np.random.default_rng(seed).normal(size=(30, 11, 1))
+        return oc.systems.Mems.printed().simulate(30, seed=seed, steps=10, inputs=force)
+
+    scores = oc.score(oc.fit_state_space(driven(0), steps=300, progress=False), driven(1))
+    assert min(scores.n_step, scores.output) > 0.98
