@@ -17,10 +17,21 @@ from matplotlib.figure import Figure
 
 from ocbook._base import Array, listed
 from ocbook.analysis import scores
+from ocbook.analysis.bands import Bands
 from ocbook.analysis.modes import Spectrum
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
 from ocbook.forecast import Forecaster
+
+__all__ = [
+    "eigenfunctions",
+    "error_by_horizon",
+    "forecast",
+    "phase_portrait",
+    "runs",
+    "spectrum",
+    "use_style",
+]
 
 # Okabe and Ito's palette, without the yellow that is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
@@ -82,7 +93,7 @@ def forecast(
     data: Trajectories,
     run: int = 0,
     *,
-    bands: Any = None,
+    bands: Bands | None = None,
     channels: Sequence[str] | None = None,
 ) -> Figure:
     """One run of ``data``, and each model's forecast of it from its first window alone.
