@@ -48,12 +48,13 @@ class Estimate(Result):
         require_count("steps", steps, least=0)
         model, psi = self.model, np.atleast_2d(self.lifted)
         batch, n, p = len(psi), len(model.state_names), len(model.output_names)
-        u = model._as_inputs(inputs, batch, steps)
+        u = model.as_inputs(inputs, batch, steps)
+        # The last window may reach past the record, where its inputs could only be guessed.
         ahead = (model.delays - len(self.time)) % model.stride
         change = np.zeros((batch, model.stride, u.shape[2]))
         change[:, : min(ahead, steps)] = u[:, :ahead] - np.atleast_2d(self.last_input)[:, None]
-        change = change[:, :ahead][:, ::-1].reshape(batch, ahead * u.shape[2])
-        psi = psi + change @ model.B[:, : change.shape[1]].T
+        newest_first = change[:, :ahead][:, ::-1].reshape(batch, ahead * u.shape[2])
+        psi = psi + newest_first @ model.B[:, : newest_first.shape[1]].T
         states, outputs = model.propagate(psi, u[:, ahead:])
         lags = np.arange(ahead, 0, -1)
         window = psi[:, : model.stride * n].reshape(batch, model.stride, n)
@@ -125,7 +126,7 @@ def estimate_state(
                 "samples. Give one row per output row, with NaN where nothing was measured."
             )
         x[:] = given
-    u = model._as_inputs(inputs, batch, samples - 1)
+    u = model.as_inputs(inputs, batch, samples - 1)
     estimator = Estimator(
         model,
         model.uncertainty,

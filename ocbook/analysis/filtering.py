@@ -9,7 +9,7 @@ import scipy
 
 from ocbook._base import Array
 from ocbook.analysis.coordinates import Standardised
-from ocbook.analysis.kalman import Kalman
+from ocbook.analysis.kalman import Kalman, triangular
 from ocbook.model import Model, Uncertainty, lift_windows
 
 FINEST = 1e-9  # no reading is taken to be more exact than this, in deviations
@@ -58,11 +58,11 @@ class Estimator:
             deviations.append(np.maximum(both, FINEST))
         process_root = known.process_root @ basis
         shares = np.repeat(known.age_counts / known.age_counts.sum(), known.age_rows)
-        overall = np.linalg.qr(np.sqrt(shares)[:, None] * process_root, mode="r")
+        overall = triangular(np.sqrt(shares)[:, None] * process_root)
         # As for the start, one imaginary residual of any age tempers each group's own.
         roots = np.split(process_root, np.cumsum(known.age_rows)[:-1])
         by_age = [
-            np.linalg.qr(np.vstack([root * np.sqrt(count), overall]), mode="r") / np.sqrt(count + 1)
+            triangular(np.vstack([root * np.sqrt(count), overall])) / np.sqrt(count + 1)
             for root, count in zip(roots, known.age_counts, strict=True)
         ]
         self.beliefs = (

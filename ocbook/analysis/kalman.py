@@ -17,6 +17,11 @@ from ocbook._base import Array
 MOST_SURPRISE = 1e6  # keeps one impossible reading from rounding all other evidence away
 
 
+def triangular(root: Array) -> Array:
+    """A root of the same covariance, with no more rows than columns."""
+    return np.asarray(np.linalg.qr(root, mode="r")) if len(root) > root.shape[1] else root
+
+
 @dataclass
 class Kalman:
     """The belief about a batch of runs, changed in place.
@@ -57,7 +62,7 @@ class Kalman:
         self.mean = self.mean @ A.T + shift
         stacked = np.vstack([self.root @ A.T, noise_root])
         if self.tape is None:
-            self.root = np.linalg.qr(stacked, mode="r")
+            self.root = triangular(stacked)
         else:
             rotation, root = np.linalg.qr(stacked)
             self._record("advance", rotation[: len(self.root)].copy())

@@ -10,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from ocbook._base import Array
+from ocbook.analysis.kalman import triangular
 from ocbook.data.channels import mean_and_scale
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
@@ -17,6 +18,7 @@ from ocbook.model import Model, Uncertainty, lift_windows
 
 STRETCH = int(Uncertainty.AGES[-1])  # successive steps over which residuals are followed
 SAMPLES = 1024  # the unit of every budget below, so that the cost does not grow with the data
+MOST_KEPT = 2**20  # values of data that a model may keep alive until they are needed
 ENOUGH = 20  # residuals that a variance needs
 MAD_TO_DEVIATION = 1.4826
 
@@ -27,7 +29,16 @@ def measure_uncertainty(
     """The spread of ψ on the training runs, and of the residuals on the validation runs.
 
     Without enough validation data, the training residuals are enlarged to allow for overfitting.
+    On small data this takes as long as a closed-form fit, so it waits until it is first used.
     """
+    parts = [train] if validation is None else [train, validation]
+    values = sum(run.size for part in parts for run in part.states + part.outputs + part.inputs)
+    if values > MOST_KEPT:
+        return _measure(model, train, validation)
+    return Uncertainty.deferred(lambda: _measure(model, train, validation))
+
+
+def _measure(model: Model, train: Trajectories, validation: Trajectories | None) -> Uncertainty:
     generator = np.random.default_rng(0)
     seen = Windows.of(train, model.delays, model.stride)
     rows = _some(seen.rows, SAMPLES + model.size, generator)
@@ -35,7 +46,7 @@ def measure_uncertainty(
     psi = _lift(model, seen, np.append(rows, firsts))
     mean, scale = mean_and_scale(psi[: len(rows), :-1])
     anywhere, starts = np.split((psi[:, :-1] - mean) / scale, [len(rows)])
-    prior_root = _root(anywhere / np.sqrt(len(rows)))
+    prior_root = triangular(anywhere / np.sqrt(len(rows)))
     # One imaginary start drawn from anywhere keeps a few real ones from looking certain.
     start_mean = starts.sum(axis=0) / (len(starts) + 1)
     spread = np.vstack([starts - start_mean, prior_root, start_mean])
@@ -61,7 +72,7 @@ def measure_uncertainty(
     groups = [group_of_pair == index for index in range(group_of_pair.max() + 1)]
     counts = np.array([weight_of_pair[members].sum() for members in groups])
     roots = [
-        _root(residuals[members, :-1]) / (scale * np.sqrt(members.sum())) for members in groups
+        triangular(residuals[members, :-1]) / (scale * np.sqrt(members.sum())) for members in groups
     ]
     enlargement = optimism * _persistence(model, residuals, paired, generator)
 
@@ -69,13 +80,13 @@ def measure_uncertainty(
     misfit[inside] = _misfit(model, held, stretches[inside], lifted[inside])
     variance = _output_variance(misfit, weight, np.minimum(group, len(groups) - 1), len(groups))
     for column in np.flatnonzero((~np.isnan(misfit)).sum(axis=(0, 1)) < ENOUGH):
-        variance[:, column] = _sparse_variance(model, held, column, generator)
+        variance[:, column] = _sparse_variance(model, held, int(column), generator)
     return Uncertainty(
         mean,
         scale,
         prior_root,
         start_mean,
-        _root(spread / np.sqrt(len(starts) + 1)),
+        triangular(spread / np.sqrt(len(starts) + 1)),
         np.sqrt(enlargement) * np.vstack(roots),
         np.array(list(map(len, roots)), dtype=np.int64),
         counts,
@@ -91,11 +102,6 @@ def _some(rows: Array, most: int, generator: np.random.Generator) -> Array:
 
 def _lift(model: Model, windows: Windows, rows: Array) -> Array:
     return lift_windows(model.features, windows.states(rows))
-
-
-def _root(samples: Array) -> Array:
-    """A matrix with the same RᵀR and no more rows than columns."""
-    return samples if len(samples) <= samples.shape[1] else np.linalg.qr(samples, mode="r")
 
 
 def _readings(windows: Windows) -> Array:

@@ -1,0 +1,20 @@
+"""Figures of runs, forecasts and spectra. Each function returns its matplotlib figure.
+
+Where a function takes ``models``, give one model, or a mapping from legend label to model.
+"""
+
+from ocbook.plots.canvas import COLOURS as COLOURS
+from ocbook.plots.canvas import TRUTH as TRUTH
+from ocbook.plots.canvas import use_style
+from ocbook.plots.forecasts import error_by_horizon, forecast, phase_portrait, runs
+from ocbook.plots.spectra import eigenfunctions, spectrum
+
+__all__ = [
+    "eigenfunctions",
+    "error_by_horizon",
+    "forecast",
+    "phase_portrait",
+    "runs",
+    "spectrum",
+    "use_style",
+]

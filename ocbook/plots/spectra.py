@@ -1,0 +1,120 @@
+"""Figures of eigenvalues and eigenfunctions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import scipy
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ocbook._base import Array
+from ocbook.analysis.modes import Spectrum
+from ocbook.data.trajectories import Trajectories
+from ocbook.data.windows import Windows
+from ocbook.plots.canvas import (
+    MOST_PANELS,
+    TRUTH,
+    choose_pair,
+    evenly,
+    label_axes,
+    panels,
+    single_panel,
+)
+
+
+def spectrum(found: Spectrum, *, ax: Axes | None = None) -> Figure:
+    """Eigenvalues against the unit circle. Darker, larger points have smaller residuals.
+
+    >>> data = oc.systems.Mems().simulate(5)
+    >>> model = oc.fit_direct(data, oc.Polynomial(2))
+    >>> oc.plots.spectrum(oc.spectrum(model, data)).axes[1].get_ylabel()
+    'residual'
+    """
+    figure, ax = single_panel(ax)
+    ax.add_patch(mpl.patches.Circle((0, 0), 1, fill=False, color="#999999", linewidth=0.8))
+    values, known = found.eigenvalues, ~np.isnan(found.residuals)
+    ax.plot(values.real[~known], values.imag[~known], "x" if known.any() else "o", ms=5)
+    if known.any():
+        # The constant's residual is zero by construction, and must not set the colour scale.
+        telling = found.residuals[known & (np.array(found.notes) != "constant")]
+        norm = mpl.colors.LogNorm(np.clip(telling.min(initial=1), 1e-8, 1e-2), 1, clip=True)
+        order = np.flatnonzero(known)[np.argsort(-found.residuals[known])]
+        residuals = np.clip(found.residuals[order], norm.vmin, 1)
+        points = ax.scatter(
+            values.real[order],
+            values.imag[order],
+            60 - 42 * norm(residuals),
+            residuals,
+            norm=norm,
+            cmap="viridis",
+            edgecolors=TRUTH,
+            linewidths=0.5,
+            zorder=3,
+        )
+        figure.colorbar(points, ax=ax, label="residual", extend="both", shrink=0.85)
+    ax.set_aspect("equal", adjustable="datalim")
+    label_axes(ax, "real part of λ", "imaginary part of λ")
+    return figure
+
+
+def eigenfunctions(
+    found: Spectrum,
+    data: Trajectories,
+    which: Sequence[int] | None = None,
+    *,
+    channels: Sequence[str] | None = None,
+) -> Figure:
+    """The real parts of eigenfunctions over two states, in the region that ``data`` visits.
+
+    ``which`` holds row numbers of the spectrum: by default the six slowest, one per conjugate
+    pair. With more than two states, or delays, the map is a scatter of the samples.
+
+    >>> data = oc.systems.Mems().simulate(5)
+    >>> model = oc.fit_direct(data, oc.Polynomial(2))
+    >>> found = oc.spectrum(model)
+    >>> oc.plots.eigenfunctions(found, data, [0]).axes[0].get_title()
+    'λ = 1.000'
+    """
+    model = found.model
+    model.require_match(data)
+    if which is None:
+        telling = ~np.isin(found.notes, ["constant", "redundant"]) & (found.eigenvalues.imag >= 0)
+        which = np.flatnonzero(telling)[:MOST_PANELS].tolist() or [0]
+    windows = Windows.of(data, model.delays)
+    rows = windows.rows[evenly(len(windows.rows), 4000)]
+    x = windows.x[rows]
+    history = windows.x[rows[:, None] + np.arange(1 - model.delays, 1)] if model.delays > 1 else x
+    values = (model.lift(history) @ found.coefficients[list(which)].T).real
+    figure, axes = panels(len(which))
+    for ax, index, value in zip(axes, which, values.T, strict=True):
+        ax.set_title(f"λ = {np.real_if_close(found.eigenvalues[index]):.3f}".replace("j", "i"))
+        if x.shape[1] == 1:
+            ax.plot(x, value, ".")
+            label_axes(ax, model.state_names[0], "eigenfunction")
+            continue
+        pair = choose_pair(model.state_names, channels)
+        reach = np.quantile(np.abs(value), 0.99) or 1
+        colours: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
+        if x.shape[1] == 2 and model.delays == 1 and np.ptp(x, axis=0).all():
+            grid, outside = _grid(x)
+            surface = (model.lift(grid) @ found.coefficients[index]).real
+            surface[outside] = np.nan
+            drawn: Any = ax.pcolormesh(*np.moveaxis(grid[..., pair], -1, 0), surface, **colours)
+        else:
+            drawn = ax.scatter(x[:, pair[0]], x[:, pair[1]], c=value, s=5, **colours)
+        ax.set_facecolor("#dddddd")
+        ax.grid(False)
+        figure.colorbar(drawn, ax=ax)
+        label_axes(ax, *(model.state_names[channel] for channel in pair))
+    return figure
+
+
+def _grid(x: Array) -> tuple[Array, Array]:
+    """A grid over the samples' bounding box, and which of its points are far from them all."""
+    unit = np.stack(np.meshgrid(*[np.linspace(0, 1, 120)] * 2), axis=-1)
+    low, span = x.min(axis=0), np.ptp(x, axis=0)
+    return low + span * unit, scipy.spatial.KDTree((x - low) / span).query(unit)[0] > 0.1

@@ -1,0 +1,60 @@
+import copy
+
+import numpy as np
+import pytest
+
+import ocbook as oc
+from ocbook.fitting import uncertainty
+
+LINEAR = oc.Polynomial(1)
+
+
+def noisy(seed, process, runs=400, samples=40, sensor=0.2):
+    """x⁺ = x / 2 + noise of deviation ``process(age)``, from starts around 5."""
+    rng = np.random.default_rng(seed)
+    x = [5 + rng.normal(size=(runs, 1))]
+    for age in range(samples - 1):
+        x.append(x[-1] / 2 + process(age) * rng.normal(size=(runs, 1)))
+    x = np.stack(x, axis=1)
+    return oc.Trajectories(x, x + sensor * rng.normal(size=x.shape))
+
+
+def process_deviations(known):
+    return np.abs(known.process_root[:, 0]) * known.scale[0]
+
+
+def test_known_noises_are_measured_by_age():
+    model = oc.fit_direct(noisy(0, lambda age: 1 if age < 3 else 0.1), LINEAR)
+    known, y_scale = model.uncertainty, model.output_channels.scale
+    assert process_deviations(known) == pytest.approx([1, 1, 0.1, 0.1, 0.1, 0.1], rel=0.2)
+    assert known.age_counts == pytest.approx(400 * np.array([1, 2, 4, 8, 17, 7]))
+    assert known.mean + known.scale * known.start_mean == pytest.approx(5, abs=0.15)
+    assert np.sqrt(known.output_variance[-1]) * y_scale == pytest.approx(0.2, rel=0.1)
+    assert np.sqrt(known.sensor_variance) * y_scale == pytest.approx(0.2, rel=0.2)
+
+
+def test_residuals_come_from_validation_runs_when_there_are_enough():
+    train, validation = noisy(0, lambda _: 0.1), noisy(1, lambda _: 0.3)
+    held_out = oc.fit_direct(train, LINEAR, validation=validation).uncertainty
+    scant = oc.fit_direct(train, LINEAR, validation=validation[0].between(0, 4)).uncertainty
+    assert process_deviations(held_out) == pytest.approx(0.3, rel=0.2)
+    assert process_deviations(scant) == pytest.approx(0.1, rel=0.2)
+
+
+def test_a_smooth_misfit_is_not_taken_for_sensor_noise():
+    known = oc.fit_direct(oc.systems.Mems().simulate(50), LINEAR).uncertainty
+    assert known.sensor_variance[0] < 0.01 * known.output_variance[-1, 0]
+
+
+def test_work_is_deferred_on_small_data_and_bounded_on_large():
+    lifted = []
+    square = oc.Custom(lambda x: lifted.append(len(x)) or x[:, 0] ** 2)
+    small = noisy(0, lambda _: 0.1, runs=20)
+    model = oc.fit_direct(small, square)
+    lifted.clear()
+    known = uncertainty.measure_uncertainty(model, small, None)
+    assert not lifted
+    assert copy.deepcopy(known).mean[0] == pytest.approx(np.mean(small.states))
+    lifted.clear()
+    uncertainty.measure_uncertainty(model, noisy(0, lambda _: 0.1, 500, 1100), None)
+    assert 0 < sum(lifted) < 6000
