@@ -3,12 +3,15 @@
 import builtins
 import doctest
 import inspect
+import re
 import symtable
 
+import numpy as np
 import pytest
 
 from ocbook._base import Immutable
 from scripts import generated
+from scripts.pages import ROOT, Page
 
 PUBLIC = generated.public_names()
 
@@ -51,3 +54,12 @@ def test_the_page_lists_each_namespace():
     for name in ("fit_direct", "theory.observable_subspace", "plots.forecast", "systems.Mems"):
         assert page.count(f":: ocbook.{name}\n") == 1
     assert page.count("ParametricContinuousModel\n") == 1
+
+
+def test_the_contributors_system_loses_energy():
+    text = Page(ROOT, "book/reference/contributing").text
+    names = {"__name__": "__main__"}
+    exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], names)
+    data = names["data"]
+    energy = np.array(data.outputs)[..., 0] + np.array(data.states)[..., 1] ** 2 / 2
+    assert np.all(np.diff(energy) < 0)

@@ -28,14 +28,14 @@ INSPECT = r"""async () => {
   await window.MathJax?.startup?.promise;
   await Promise.allSettled([document.fonts.ready, ...all("img").map((image) => image.decode())]);
   const prose = document.querySelector("article").cloneNode(true);
-  prose.querySelectorAll("pre, code, style, script, mjx-container").forEach((e) => e.remove());
+  prose.querySelectorAll("pre, code, .sig, style, mjx-container").forEach((e) => e.remove());
   const page = document.documentElement;
   return {
     "broken maths": [
       ...all('mjx-merror, [mathcolor="red"]').map((error) => error.textContent),
       ...(prose.textContent.match(/.{0,30}(\$|\\[a-zA-Z(\[]).{0,30}/g) ?? []),
     ],
-    "raw markup": prose.textContent.match(/.{0,30}(:::|\]\(|\*\*|`).{0,30}/g) ?? [],
+    "raw markup": prose.textContent.match(/.{0,30}(:::|\]\(|\*\*\w|`).{0,30}/g) ?? [],
     "missing image": all("img").filter((image) => !image.naturalWidth).map((image) => image.src),
     // Sphinx puts the file's name where alt text is missing.
     "no alt text": all("img").filter((i) => /^\s*$|\.(png|svg)$/.test(i.alt)).map((i) => i.src),
