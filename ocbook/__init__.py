@@ -1,52 +1,73 @@
 """Output-constrained Koopman operators: ψ(x[k+1]) = K ψ(x[k]) and y[k] = W_h ψ(x[k])."""
 
-from ocbook import systems
+import importlib
+from types import ModuleType
+
+from ocbook import parametric, systems, theory
+from ocbook.analysis.bands import Bands, forecast_bands
+from ocbook.analysis.estimation import Estimate, estimate_state
+from ocbook.analysis.export import to_control
+from ocbook.analysis.modes import Spectrum, spectrum
 from ocbook.analysis.scores import Scores, error_by_horizon, forecast_error, score
+from ocbook.analysis.sensors import SensorView, sensor_view
+from ocbook.data.plates import load_plate
+from ocbook.data.tables import read_table
 from ocbook.data.trajectories import Trajectories
 from ocbook.dictionaries import Compressed, Custom, Neural, Polynomial, Radial
 from ocbook.fitting.direct import fit_direct, fit_dynamics
+from ocbook.fitting.search import Search, search
 from ocbook.fitting.sequential import fit_sequential
 from ocbook.fitting.state_space import fit_state_space
 from ocbook.forecast import DivergenceWarning, Forecast
-from ocbook.model import Model
+from ocbook.model import Model, StateSpaceModel
+from ocbook.parametric import ParametricContinuousModel, fit_parametric
+from ocbook.storage import load, save
 
 __all__ = [
+    "Bands",
     "Compressed",
     "Custom",
     "DivergenceWarning",
+    "Estimate",
     "Forecast",
     "Model",
     "Neural",
+    "ParametricContinuousModel",
     "Polynomial",
     "Radial",
     "Scores",
+    "Search",
+    "SensorView",
+    "Spectrum",
+    "StateSpaceModel",
     "Trajectories",
     "error_by_horizon",
+    "estimate_state",
     "fit_direct",
     "fit_dynamics",
+    "fit_parametric",
     "fit_sequential",
     "fit_state_space",
+    "forecast_bands",
     "forecast_error",
+    "load",
+    "load_plate",
+    "parametric",
+    "plots",
+    "read_table",
+    "save",
     "score",
+    "search",
+    "sensor_view",
+    "spectrum",
     "systems",
+    "theory",
+    "to_control",
 ]
 
 
-def __getattr__(name: str) -> object:
-    import importlib
-    import pkgutil
-
-    try:
-        return importlib.import_module(f"ocbook.{name}")
-    except ModuleNotFoundError as error:
-        if error.name != f"ocbook.{name}":
-            raise
-    homes = ["storage", "parametric", "data.tables", "data.plates", "fitting.search"]
-    homes += ["fitting.sequential", "fitting.state_space"]
-    homes += [f"analysis.{m.name}" for m in pkgutil.iter_modules([f"{__path__[0]}/analysis"])]
-    for home in homes:
-        if importlib.util.find_spec(f"ocbook.{home}"):
-            module = importlib.import_module(f"ocbook.{home}")
-            if hasattr(module, name):
-                return getattr(module, name)
-    raise AttributeError(name)
+def __getattr__(name: str) -> ModuleType:
+    # matplotlib is slow to import, so ``oc.plots`` waits until it is used.
+    if name == "plots":
+        return importlib.import_module("ocbook.plots")
+    raise AttributeError(f"module 'ocbook' has no attribute {name!r}")

@@ -124,7 +124,7 @@ class Forecaster(Result, ABC):
                 f"This forecast would hold {values:,} values; the limit is "
                 f"{MOST_FORECAST_VALUES:,}. Forecast fewer steps or fewer runs at a time."
             )
-        states, outputs = self.rollout(batch, self._as_inputs(inputs, len(batch), steps))
+        states, outputs = self.rollout(batch, self.as_inputs(inputs, len(batch), steps))
         if windows.ndim == 1:
             states, outputs = states[0], outputs[0]
         return self.as_forecast(states, outputs)
@@ -168,7 +168,8 @@ class Forecaster(Result, ABC):
         """Refuse data whose channels or sampling differ from the model's."""
         require_same_kind(self, data, "The data", "the model")
 
-    def _as_inputs(self, inputs: ArrayLike | None, batch: int, steps: int) -> Array:
+    def as_inputs(self, inputs: ArrayLike | None, batch: int, steps: int) -> Array:
+        """Check inputs, and give them the shape (batch, steps, m)."""
         m = len(self.input_names)
         if inputs is None and not (m and steps):
             return np.empty((batch, steps, m))

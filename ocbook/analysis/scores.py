@@ -86,6 +86,10 @@ def forecast_error(model: Forecaster, data: Trajectories) -> float:
     """The mean squared n-step error per channel, over states and outputs, in training variances.
 
     Fits and searches choose between models by this one number.
+
+    >>> halving = oc.Trajectories([8, 4, 2, 1])
+    >>> round(oc.forecast_error(oc.fit_dynamics(halving), halving), 9)
+    0.0
     """
     tallies = _Tally(model.state_channels), _Tally(model.output_channels)
     windows = _windows(model, data)
@@ -98,7 +102,12 @@ def forecast_error(model: Forecaster, data: Trajectories) -> float:
 
 
 def error_by_horizon(model: Forecaster, data: Trajectories) -> pd.DataFrame:
-    """Each channel's root-mean-square forecast error by time ahead, in training deviations."""
+    """Each channel's root-mean-square forecast error by time ahead, in training deviations.
+
+    >>> model = oc.fit_dynamics(oc.Trajectories([1, -1, 1, -1]))
+    >>> oc.error_by_horizon(model, oc.Trajectories([1, -1, 3]))["x1"].round(6).tolist()
+    [0.0, 2.0]
+    """
     import pandas as pd
 
     names = [*model.state_names, *model.output_names]

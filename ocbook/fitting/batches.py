@@ -25,12 +25,12 @@ class Batch:
     Attributes:
         windows: In the user's units.
         now, later: The two sides of each pair.
-        y: The standardised outputs at ``windows``.
+        y: The standardised outputs at ``now``.
         u: The standardised inputs between the two sides.
         starts: The windows that forecasts start from.
         future: What follows each start, (starts, horizon, states and outputs).
         future_u: The inputs along the way, (starts, horizon, inputs).
-        weight: The share of each entry of ``future`` in the loss, zero where nothing is known.
+        weight: The share of each entry of ``future`` in the loss, zero past a run's end.
     """
 
     windows: Array
@@ -83,18 +83,18 @@ def draw_batch(problem: Problem, count: int, generator: np.random.Generator) -> 
     future = np.concatenate([problem.newest_z(windows, reached), problem.y(windows, reached)], -1)
 
     by_start = np.where(np.arange(len(starts)) < len(firsts), FIRST_WEIGHT, 1.0)
-    weight = (by_start[:, None] * inside)[..., None] * ~np.isnan(future)
+    weight = (by_start[:, None] * inside)[..., None]
     # Stage 3 of a sequential fit cannot change the forecast of the states.
     states = np.full(n, (problem.dynamics is None) / n)
-    weight *= np.append(states, np.full(p, OUTPUT_WEIGHT / max(p, 1))) / (weight.sum((0, 1)) + 1e-9)
+    weight = weight / weight.sum() * np.append(states, np.full(p, OUTPUT_WEIGHT / max(p, 1)))
     return Batch(
         windows.states(rows),
         np.searchsorted(rows, pairs),
         np.searchsorted(rows, pairs + stride),
-        problem.y(windows, rows),
+        problem.y(windows, pairs),
         problem.u(windows, pairs),
         np.searchsorted(rows, starts),
-        np.nan_to_num(future),
+        future,
         problem.u(windows, reached - stride),
         weight,
     )

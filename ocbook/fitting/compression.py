@@ -52,33 +52,22 @@ def _candidates(problem: Problem, kernels: Kernels, pairs: Array, count: int) ->
     others = scipy.linalg.orth(np.column_stack([u, np.ones(len(pairs))]))
     regressors = psi[now] - others @ (others.T @ psi[now])
     gram, cross = regressors.T @ regressors / len(pairs), psi[later].T @ regressors / len(pairs)
-    readings = list(_readings(problem, psi[now], y[now]))
+    reading = y[now].T @ regressors / len(pairs)
 
     for ridge in RIDGES:
         penalty = np.diag(np.where(np.arange(len(gram)) < kept, TINY, ridge))
         L = scipy.linalg.cholesky(gram + penalty, lower=True)
         whiten = scipy.linalg.lapack.dtrtri(L, lower=True)[0]
-        W_h = [
-            scipy.linalg.cho_solve(scipy.linalg.cho_factor(own + penalty), moment).T @ L
-            for own, moment in readings
-        ]
         states = L[: windows.stride * problem.state_width if problem.dynamics is None else 0]
-        stack = _observability(problem, np.vstack([states, *W_h]), whiten @ cross @ whiten.T)
+        stack = _observability(
+            problem, np.vstack([states, reading @ whiten.T]), whiten @ cross @ whiten.T
+        )
         directions = np.linalg.eigh(stack[kept:, kept:])[1][:, ::-1][:, :count]
         weights = whiten[kept:, kept:].T @ directions / scale
         mixing = np.vstack([weights, -mean[kept:] @ weights])
         small = np.hstack([raw[:, :kept], psi[:, kept:] @ (weights * scale)])
         samples = small[now], u, small[later], small, y
         yield problem.fit((replace(kernels, mixing=mixing),), [samples])
-
-
-def _readings(problem: Problem, psi: Array, y: Array) -> Iterator[tuple[Array, Array]]:
-    """The centred moments of ψ with itself and with the outputs, where those were read."""
-    for group in problem.output_groups:
-        measured = ~np.isnan(y[:, group]).any(axis=1)
-        if measured.any():
-            centred = psi[measured] - psi[measured].mean(axis=0)
-            yield centred.T @ centred / len(centred), centred.T @ y[measured, group] / len(centred)
 
 
 def _observability(problem: Problem, readout: Array, K: Array) -> Array:

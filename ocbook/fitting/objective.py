@@ -78,15 +78,7 @@ class Objective:
         self.root_weight = network.tensor(np.sqrt(batch.weight)).flatten(1)
         self.future = network.tensor(batch.future).flatten(1) * self.root_weight
         self.bounded = bounded
-        # Complete outputs ride along in the moments of the pairs; others need their own.
-        measured = ~np.isnan(batch.y)
-        complete = measured.all()
-        self.y = self._tensor(batch.y[batch.now, : None if complete else 0])
-        self.readings = [
-            (self._tensor(np.flatnonzero(mask)), self._tensor(y[mask, None]))
-            for y, mask in zip(batch.y.T, measured.T, strict=True)
-            if not complete
-        ]
+        self.y = self._tensor(batch.y)
 
     def __call__(self) -> Tensor:
         solution = self._solve()
@@ -134,16 +126,11 @@ class Objective:
         residual = ((whiten @ later * whiten).sum(dim=1) - fitted.square().sum(dim=1))[rows:].mean()
 
         W_h = cross[size:, :size]
-        errors = [moments.diagonal()[width + size :] - W_h.square().sum(dim=1)]
-        for rows_read, y in self.readings:
-            own = _Moments.apply(torch.cat([psi.index_select(0, rows_read), y], dim=1))
-            own_whiten = self._factor(own[:-1, :-1])[1]
-            row = own[-1:, :-1] @ own_whiten.T
-            W_h = torch.cat([W_h, row @ own_whiten @ L])
-            errors.append(own[-1:, -1] - row.square().sum())
+        output_error = (moments.diagonal()[width + size :].sum() - W_h.square().sum()) / max(
+            len(W_h), 1
+        )
         if self.problem.readout is not None:
             W_h = self._settled(self.problem.readout.W_h, size) @ L
-        output_error = torch.cat(errors).sum() / max(len(W_h), 1)
         K, B = step[:, :size], step[:, size:]
         return Solution(psi, L, whiten, K, B, W_h, residual.abs(), output_error.abs())
 

@@ -41,8 +41,8 @@ def train(problem: Problem, dictionary: Neural) -> tuple[Operator, History]:
         torch.tensor(np.searchsorted(windows.rows, rows), device=problem.device)
         for rows in (windows.pairs, windows.pairs + windows.stride)
     )
-    u, y = network.tensor(problem.u(windows, windows.pairs)), problem.y(windows, windows.rows)
-    measured, readings = network.tensor(~np.isnan(y)), network.tensor(np.nan_to_num(y))
+    u = network.tensor(problem.u(windows, windows.pairs))
+    y = network.tensor(problem.y(windows, windows.rows))
 
     start, size = problem.solve(), problem.width + dictionary.count + 1
     new_rows = ((0, dictionary.count), (0, 0))
@@ -64,7 +64,7 @@ def train(problem: Problem, dictionary: Neural) -> tuple[Operator, History]:
             total = total + (psi.index_select(0, later) - step)[:, settled:].square().sum()
         if problem.readout is None:
             read = torch.addmm(W_h[:, -1], psi, W_h[:, :-1].T)
-            total = total + (measured * (readings - read)).square().sum()
+            total = total + (y - read).square().sum()
         return total / len(now)
 
     def judge() -> tuple[Operator, float]:

@@ -7,6 +7,7 @@ from functools import partial
 
 from ocbook.dictionaries import Compressed, Dictionary, Neural, Polynomial, Radial
 from ocbook.fitting.compression import compress
+from ocbook.fitting.gaps import with_gaps_filled
 from ocbook.fitting.preparation import require_room
 from ocbook.fitting.problem import Operator, Problem
 from ocbook.fitting.stability import stabilised
@@ -23,6 +24,8 @@ def is_learned(dictionary: Dictionary | None) -> bool:
 def fit_stage(problem: Problem, dictionary: Dictionary) -> tuple[Operator, History | None]:
     """The operator for the known observables and this dictionary's."""
     require_room(problem, dictionary)
+    if is_learned(dictionary):
+        problem = with_gaps_filled(problem)
     if isinstance(dictionary, Neural):
         from ocbook.fitting import paper_recipe, trainer  # these import torch, which is slow
 

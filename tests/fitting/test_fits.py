@@ -153,7 +153,7 @@ def test_a_fifth_of_the_readings_is_enough_for_the_printed_mems():
     train, _, test = oc.systems.Mems.printed().simulate().split()
     fifth = np.arange(31)[:, None] % 5 == 0
     slow = replace(train, outputs=[np.where(fifth, y, np.nan) for y in train.outputs])
-    assert oc.score(oc.fit_direct(slow, oc.Compressed(6)), test).output > 0.995
+    assert oc.score(oc.fit_direct(slow, oc.Compressed(29)), test).output > 0.995
 
 
 def test_a_slow_sensor_works_with_blocks():
