@@ -15,24 +15,24 @@ from ocbook.theory.representation import Map, evaluate
 from ocbook.theory.verdicts import Check, Claim
 
 
-def check_conjugacy(H: Map, g: Map, data: Trajectories, tolerance: float = ROUNDING) -> Check:
-    """z = H(x) follows z[k+1] = g(z[k]) along the runs, so that H∘f = g∘H.
+def check_conjugacy(H: Map, G: Map, data: Trajectories, tolerance: float = ROUNDING) -> Check:
+    """z = H(x) follows z[k+1] = G(z[k]) along the runs, so that H∘f = G∘H.
 
-    ``H`` and ``g`` take one sample per row. ``tolerance`` is relative to each entry of z.
+    ``H`` and ``G`` take one sample per row. ``tolerance`` is relative to each entry of z.
 
     >>> data = oc.systems.FiniteClosure().simulate(5)
     >>> check_conjugacy(lambda x: x[:, :1], lambda z: 0.9 * z, data).verdict
     'holds'
     """
     now, later = _pairs(H, data)
-    residual = _relative(later - evaluate("g", g, now, now.shape[1]), now)
-    return Claim("H maps the runs to runs of g", "Section 3.3").judge(residual, tolerance)
+    residual = _relative(later - evaluate("G", G, now, now.shape[1]), now)
+    return Claim("H maps the runs to runs of G", "Section 3.3").judge(residual, tolerance)
 
 
 def check_pullback(
-    phi: Map, eigenvalue: complex, H: Map, g: Map, data: Trajectories, tolerance: float = ROUNDING
+    phi: Map, eigenvalue: complex, H: Map, G: Map, data: Trajectories, tolerance: float = ROUNDING
 ) -> Check:
-    """Equation (7): if φ is an eigenfunction of g, then φ∘H is one of the system behind the runs.
+    """Equation (7): if φ is an eigenfunction of G, then φ∘H is one of the system behind the runs.
 
     H must be a conjugacy, and φ∘H must not vanish. For (8), check again with the inverse of H.
 
@@ -41,8 +41,8 @@ def check_pullback(
     'holds'
     """
     claim = Claim("φ∘H is an eigenfunction", "(7), (8)")
-    if not check_conjugacy(H, g, data, tolerance):
-        return claim.unmet("H does not map the runs to runs of g")
+    if not check_conjugacy(H, G, data, tolerance):
+        return claim.unmet("H does not map the runs to runs of G")
     now, later = (evaluate("phi", phi, z, 1) for z in _pairs(H, data))
     if not now.any():
         return claim.unmet("φ∘H is zero on every run")

@@ -75,7 +75,8 @@ def _response(evidence: Evidence, states: bool) -> tuple[list[Array], list[float
     """
     ahead = evidence.windows.remaining[evidence.rows] // evidence.windows.stride
     last = min(np.median(ahead), HORIZON - 1)
-    solver = scipy.linalg.pinv(evidence.now[ahead >= last], rtol=1e-12)
+    early = evidence.now[ahead >= last]
+    solver = scipy.linalg.pinv(early, rtol=1e-12)
     doubt = min(float(np.linalg.norm(solver)), 1) or 1  # the standard error per unit of residual
     growth = np.abs(np.linalg.eigvals(evidence.K)).max(initial=1)
     rows = evidence.sensor(states)
@@ -88,10 +89,13 @@ def _response(evidence: Evidence, states: bool) -> tuple[list[Array], list[float
         measured = rms(misses)
         error = np.where(np.isnan(measured), error, measured)
         used = np.where(step <= last and doubt < 1, misses[ahead >= last], np.nan)
+        missing, used = np.isnan(used).mean(axis=0), np.nan_to_num(used)
+        correction = solver @ used
         # Where readings are missing, the model stands in for them and counts for less.
-        weight = doubt / (doubt + np.isnan(used).mean(axis=0)) / growth**step
-        blocks.append(weight[:, None] * (rows + (solver @ np.nan_to_num(used)).T))
-        noise.append(doubt * np.linalg.norm(error) / growth**step)
+        weight = doubt / (doubt + missing) / growth**step
+        blocks.append(weight[:, None] * (rows + correction.T))
+        uncertainty = doubt * rms(used - early @ correction) + missing * error
+        noise.append(np.linalg.norm(weight * uncertainty))
         errors.append(error.max() / growth**step)
         rows = rows @ evidence.K
     return blocks, noise, errors

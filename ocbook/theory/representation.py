@@ -84,7 +84,8 @@ def as_matrix(name: str, values: ArrayLike) -> Array:
     if matrix.ndim != 2 or matrix.dtype.kind not in "biufO":
         raise ValueError(f"{name} is {matrix.dtype}, of shape {matrix.shape}. Give a real matrix.")
     matrix = matrix.astype(float)
-    for i, j in np.argwhere(~np.isfinite(matrix)):
+    if not np.isfinite(matrix).all():
+        i, j = np.argwhere(~np.isfinite(matrix))[0]
         raise ValueError(f"{name}[{i}, {j}] is {matrix[i, j]}. Give finite entries.")
     return matrix
 

@@ -78,7 +78,9 @@ def sequential_form(model: Koopman, data: Trajectories) -> SequentialForm:
 
 
 def check_sequential_form(model: Koopman, data: Trajectories) -> Check:
-    """Theorem 13: with the blocks of (21) set to zero, all three stages of (20) fit the runs.
+    """Theorem 13: with the blocks of (21) set to zero, stages 1 and 2 of (20) still fit the runs.
+
+    Stage 3 has no zero block. The verdict is undecided unless K keeps all the blocks closed.
 
     >>> system = oc.systems.FiniteClosure()
     >>> check_sequential_form(system, system.simulate(20)).note
@@ -93,13 +95,13 @@ def check_sequential_form(model: Koopman, data: Trajectories) -> Check:
     blocks, decided = _blocks(evidence)
     first, second, third = (np.vstack(blocks[:stop]) for stop in (2, 3, 4))
     later, y = evidence.later - evidence.u @ evidence.B.T, next(evidence.readings(1))
-    stages = [
-        *(spread((later - evidence.now @ Q.T @ Q @ evidence.K.T) @ Q.T) for Q in (first, third)),
+    residual = np.maximum(
+        spread((later - evidence.now @ first.T @ first @ evidence.K.T) @ first.T),
         worst(y - evidence.now @ second.T @ second @ evidence.W.T),
-    ]
-    error = np.maximum(spread(evidence.step_errors() @ third.T), evidence.output_error())
+    )
+    error = np.maximum(spread(evidence.step_errors() @ first.T), evidence.output_error())
     note = f"blocks {tuple(map(len, blocks[1:]))}, {len(evidence.K) - len(third)} unused"
-    return evidence.judge(claim, np.max(stages), error, note, NO_GAP * (not decided))
+    return evidence.judge(claim, residual, error, note, NO_GAP * (not decided))
 
 
 def check_coordinates(functions: Map, point: ArrayLike) -> Check:

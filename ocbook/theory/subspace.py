@@ -123,7 +123,7 @@ def _without_hidden_clusters(K: Array, W: Array, tolerance: float) -> Array:
     """
 
     def schur(rows: Array) -> tuple[Array, Array, Array]:
-        T, _, real, imaginary, Z, *_ = scipy.linalg.lapack.dgees(max, rows @ K @ rows.T)
+        T, _, real, imaginary, Z, *_ = scipy.linalg.lapack.dgees(lambda *_: 0, rows @ K @ rows.T)
         return T, Z, np.column_stack([real, np.abs(imaginary)])
 
     rows = np.eye(len(K))
