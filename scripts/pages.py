@@ -21,7 +21,7 @@ NO_PLATES = """:::{warning}
 This part needs the measured plates, which could not be downloaded when the book was built.
 Build it again with a connection, or with `OCBOOK_DATA` naming a folder that holds the files.
 :::"""
-FENCED = re.compile(r"^(`{3,})(?!\{).*?^\1$", re.MULTILINE | re.DOTALL)
+FENCED = re.compile(r"^(`{3,})\w.*?^\1$", re.MULTILINE | re.DOTALL)  # an example, with its language
 LINK = re.compile(r"\]\((?P<file>[\w./-]+\.md)(?:#(?P<part>[^)\s]+))?\)")
 FILE_READ = re.compile(r'Path\("([^"]+)"\)\.read_text\(\)')
 LABEL = re.compile(r"^(?::label: +|\$\$ +\(|\((?=\S+\)=$))([\w:-]+)", re.MULTILINE)

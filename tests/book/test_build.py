@@ -136,6 +136,11 @@ def test_each_broken_convention_is_named(write, text, said):
     assert said in problem
 
 
+def test_labels_count_between_cells_but_not_in_examples(write):
+    example = "```text\n:label: thm-shown\n```\n"
+    assert write(START + "$$\nx\n$$ (eq-a)\n\n" + cell("x = 1") + example).labels == {"eq-a"}
+
+
 def test_a_figure_needs_alt_text_and_a_caption(write, executions):
     run = execute.run(write(START + cell("draw()")))
     run.notebook.cells[-1].outputs = [PNG]
