@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
@@ -58,24 +57,6 @@ class Uncertainty(Immutable):
     sensor_variance: Array
     early_readout: Array
     early_variance: Array
-
-    @classmethod
-    def deferred(cls, measure: Callable[[], Uncertainty]) -> Uncertainty:
-        """An instance that calls ``measure`` for its fields when one is first read."""
-        waiting = object.__new__(cls)
-        vars(waiting)["_measure"] = measure
-        return waiting
-
-    def __getattr__(self, name: str) -> Array:
-        if name not in self.__dataclass_fields__:
-            raise AttributeError(name)
-        return self.__getstate__()[name]
-
-    def __getstate__(self) -> dict[str, Array]:
-        if measure := vars(self).get("_measure"):
-            vars(self).update(vars(measure()))
-            vars(self).pop("_measure", None)
-        return vars(self)
 
 
 class _OnFirstUse:

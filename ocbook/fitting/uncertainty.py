@@ -18,7 +18,6 @@ from ocbook.model import Model, Uncertainty, lift_windows
 
 STRETCH = int(Uncertainty.AGES[-1])  # successive steps over which residuals are followed
 SAMPLES = 1024  # the unit of every budget below, so that the cost does not grow with the data
-MOST_KEPT = 2**20  # values of data that a model may keep alive until they are needed
 ENOUGH = 20  # residuals that a variance needs
 MAD_TO_DEVIATION = 1.4826
 
@@ -29,16 +28,7 @@ def measure_uncertainty(
     """The spread of ψ on the training runs, and of the residuals on the validation runs.
 
     Without enough validation data, the training residuals are enlarged to allow for overfitting.
-    On small data this takes as long as a closed-form fit, so it waits until it is first used.
     """
-    parts = [train] if validation is None else [train, validation]
-    values = sum(run.size for part in parts for run in part.states + part.outputs + part.inputs)
-    if values > MOST_KEPT:
-        return _measure(model, train, validation)
-    return Uncertainty.deferred(lambda: _measure(model, train, validation))
-
-
-def _measure(model: Model, train: Trajectories, validation: Trajectories | None) -> Uncertainty:
     generator = np.random.default_rng(0)
     seen = Windows.of(train, model.delays, model.stride)
     rows = _some(seen.rows, SAMPLES + model.size, generator)

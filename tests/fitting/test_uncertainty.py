@@ -1,5 +1,3 @@
-import copy
-
 import numpy as np
 import pytest
 
@@ -46,15 +44,10 @@ def test_a_smooth_misfit_is_not_taken_for_sensor_noise():
     assert known.sensor_variance[0] < 0.01 * known.output_variance[-1, 0]
 
 
-def test_work_is_deferred_on_small_data_and_bounded_on_large():
+def test_the_work_is_bounded_on_large_data():
     lifted = []
     square = oc.Custom(lambda x: lifted.append(len(x)) or x[:, 0] ** 2)
-    small = noisy(0, lambda _: 0.1, runs=20)
-    model = oc.fit_direct(small, square)
-    lifted.clear()
-    known = uncertainty.measure_uncertainty(model, small, None)
-    assert not lifted
-    assert copy.deepcopy(known).mean[0] == pytest.approx(np.mean(small.states))
+    model = oc.fit_direct(noisy(0, lambda _: 0.1, runs=20), square)
     lifted.clear()
     uncertainty.measure_uncertainty(model, noisy(0, lambda _: 0.1, 500, 1100), None)
     assert 0 < sum(lifted) < 6000
