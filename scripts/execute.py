@@ -139,7 +139,7 @@ def _execute(page: Page, notebook: NotebookNode, parameters: dict[str, Any]) -> 
                     f"--IPKernelApp.exec_lines=__import__('os').chdir({folder!r})",
                     "--InlineBackend.figure_formats=retina",
                     "--HistoryManager.enabled=False",
-                    "--IPKernelApp.log_level=ERROR",
+                    "--IPKernelApp.log_level=CRITICAL",
                 ],
             )
         except papermill.PapermillExecutionError as error:
