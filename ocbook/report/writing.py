@@ -11,12 +11,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import mistune
 import nbformat
 import papermill
 from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpecManager
-from nbconvert import HTMLExporter
-from traitlets.config import Config
 
 PRODUCTS = NOTEBOOK, PAGE, MODEL = "report.ipynb", "report.html", "model.safetensors"
 FRAME = """<!DOCTYPE html>
@@ -35,9 +34,8 @@ table {{ border-collapse: collapse; margin: .8rem 0; font-variant-numeric: tabul
 th, td {{ padding: .25rem .8rem; border-bottom: 1px solid #e4e4e4; text-align: right }}
 tbody th {{ text-align: left }}
 pre {{ padding: .8rem; background: #f5f5f5 }}
-pre, .output_subarea {{ overflow-x: auto }}
-.celltag_verdict {{ padding: .1rem 1rem; border-left: 5px solid #0072b2; background: #f2f7fb }}
-.anchor-link {{ display: none }}
+main > div {{ overflow-x: auto }}
+.verdict {{ padding: .1rem 1rem; border-left: 5px solid #0072b2; background: #f2f7fb }}
 </style>
 <main>{body}</main>
 </html>
@@ -49,6 +47,9 @@ class ThisPython(AsyncKernelManager):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
+        # The matrices are small, and on a busy machine more threads only wait for each other.
+        if spec := self.kernel_spec:
+            spec.env = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
 
 
 def require_free(folder: Path) -> None:
@@ -97,12 +98,20 @@ def _execute(notebook: nbformat.NotebookNode, parameters: dict[str, Any]) -> nbf
 
 
 def _page(notebook: nbformat.NotebookNode, title: str) -> str:
-    """The outputs and prose alone, with no script and nothing to fetch."""
-    exporter = HTMLExporter(
-        template_name="basic",
-        exclude_input=True,
-        exclude_input_prompt=True,
-        exclude_output_prompt=True,
-        config=Config({"TagRemovePreprocessor": {"remove_cell_tags": {"work"}}}),
-    )
-    return FRAME.format(title=escape(title), body=exporter.from_notebook_node(notebook)[0])
+    """The prose and what ``views`` showed, with no code, no script and nothing to fetch."""
+    sections = []
+    for cell in notebook.cells:
+        parts = [str(mistune.html(cell.source))] if cell.cell_type == "markdown" else []
+        for output in cell.get("outputs", []):
+            shown = output.get("data", {})
+            if "text/html" in shown:
+                parts.append(shown["text/html"])
+            elif "image/png" in shown:
+                form = output.metadata["image/png"]
+                parts.append(
+                    f'<img src="data:image/png;base64,{shown["image/png"]}" '
+                    f'width="{form["width"]}" alt="{escape(form["alt"])}">'
+                )
+        if parts:
+            sections.append(f'<div class="{" ".join(cell.metadata.tags)}">{"".join(parts)}</div>')
+    return FRAME.format(title=escape(title), body="\n".join(sections))
