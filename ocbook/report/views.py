@@ -12,7 +12,8 @@ import pandas as pd
 from IPython.display import Image, display
 from matplotlib.figure import Figure
 
-from ocbook.plots import COLOURS, DASHES, TRUTH
+from ocbook.plots import COLOURS, TRUTH
+from ocbook.plots.forecasts import DASHES
 from ocbook.report.baselines import CURVE, HOLD, LINEAR, MEAN, MODEL, Comparison
 
 METHODS = (MODEL, LINEAR, CURVE, HOLD)
