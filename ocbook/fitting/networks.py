@@ -20,6 +20,8 @@ from ocbook.forecast import History
 
 Fitted = TypeVar("Fitted")
 CHECKS = 20
+FAST_FALL = 0.05
+SHARP = 1e-7
 
 
 def as_array(tensor: Tensor) -> Array:
@@ -109,11 +111,16 @@ class Training(Generic[Fitted]):
             schedule.step()
             self._advance(1, value.item(), check=step % self.interval == 0 or step == steps)
 
-    def polish(self, loss: Callable[[], Tensor], parameters: list[Tensor], steps: int) -> None:
-        """Take L-BFGS steps."""
+    def polish(
+        self, loss: Callable[[], Tensor], parameters: list[Tensor], steps: int, extra: int = 0
+    ) -> None:
+        """Take L-BFGS steps on a logarithmic loss, and up to ``extra`` more while it falls fast.
+
+        The loss keeps falling when an exact closure is near, and its eigenvalues need that.
+        """
         length = min(self.interval, steps)
         optimiser = torch.optim.LBFGS(
-            parameters, max_iter=length, history_size=30, line_search_fn="strong_wolfe"
+            parameters, max_iter=length, history_size=50, line_search_fn="strong_wolfe"
         )
 
         def closure() -> Tensor:
@@ -124,12 +131,19 @@ class Training(Generic[Fitted]):
             value.backward()
             return value.detach()
 
-        for _ in range(steps // max(length, 1)):
+        last = np.inf
+        for done in range(length, steps + extra + 1, length) if steps else ():
             try:
-                value = optimiser.step(closure)
+                optimiser.step(closure)
             except FloatingPointError:
                 return
-            self._advance(length, float(value), check=True)
+            with torch.no_grad():
+                value = loss().item()
+            self.bar.total = max(self.bar.total, self.step + length)
+            self._advance(length, value, check=True)
+            if done >= steps and (last - value < FAST_FALL or value < np.log(SHARP)):
+                return
+            last = value
 
     def finish(self) -> tuple[Fitted, History]:
         """The best iterate and the history."""

@@ -125,6 +125,8 @@ class Objective:
         later = moments[width : width + size, width : width + size]
         residual = ((whiten @ later * whiten).sum(dim=1) - fitted.square().sum(dim=1))[rows:].mean()
 
+        residual = residual + correction[rows - 1 :].square().sum(dim=1).mean()
+
         W_h = cross[size:, :size]
         output_error = (moments.diagonal()[width + size :].sum() - W_h.square().sum()) / max(
             len(W_h), 1

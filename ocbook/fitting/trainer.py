@@ -16,6 +16,7 @@ from ocbook.fitting.stability import may_grow, stabilised
 from ocbook.forecast import History
 
 STEPS = 1000
+EXTRA_POLISH = 7000  # steps times rows of ψ, since a larger model has costlier steps
 SMALL_BATCH, LARGE_BATCH = 1024, 4096
 MOST_BATCHES = 32
 LEARNING_RATE = 0.02
@@ -50,5 +51,6 @@ def train(problem: Problem, dictionary: Neural) -> tuple[Operator, History]:
     training = Training(problem, judge, steps)
     adam = torch.optim.Adam(parameters, LEARNING_RATE, (0.9, 0.99), fused=True)
     training.descend(lambda: next(parts)(), adam, steps - steps // 5, one_cycle)
-    training.polish(whole, parameters, steps // 5)
+    extra = 0 if dictionary.steps else EXTRA_POLISH // size
+    training.polish(whole, parameters, steps // 5, extra)
     return training.finish()
