@@ -43,6 +43,8 @@ class Coordinates:
         (mean, scale), inputs = mean_and_scale(psi), Channels.of(data.inputs, data.input_names)
         _, singular, Vt = np.linalg.svd((psi - mean) / scale / len(psi) ** 0.5, full_matrices=False)
         singular, Vt = singular[singular > 1e-6], Vt[singular > 1e-6]
+        if not len(singular):
+            raise ValueError("No state in train ever changes. Give runs that move.")
         whiten = Vt / singular[:, None] / scale
         encode = scipy.linalg.block_diag(whiten, 1, np.diag(1 / inputs.scale))
         encode[:, len(mean)] = np.r_[-whiten @ mean, 1, -inputs.mean / inputs.scale]

@@ -134,6 +134,12 @@ RUNS = closed(-0.5)
 UNREAD = replace(RUNS, outputs=[np.nan * y for y in RUNS.outputs])
 
 
+def test_an_input_that_never_varies_is_reported():
+    steady = replace(RUNS, inputs=[np.ones_like(u) for u in RUNS.inputs])
+    with pytest.warns(UserWarning, match="'u1' never varies"):
+        assert not oc.fit_parametric([1], [steady], SQUARE).evaluate(1).B.round(9).any()
+
+
 @pytest.mark.parametrize(
     ("values", "train", "options", "message"),
     [
@@ -141,6 +147,7 @@ UNREAD = replace(RUNS, outputs=[np.nan * y for y in RUNS.outputs])
         ([1, 1], [RUNS, closed(-0.5, 1)], {}, r"train\[1\] has dt = 1"),
         ([1, 2], [RUNS, RUNS.without_outputs()], {}, r"train\[1\] has 0 outputs"),
         ([1, 2], [RUNS, RUNS.between(0, 1)], {}, "two samples"),
+        ([1], [oc.Trajectories(np.ones(9))], {}, "ever changes"),
         ([1, 2], [RUNS, UNREAD], {}, "no reading at μ = 2"),
         ([1], [RUNS], {"derivatives": [RUNS.outputs]}, r"derivatives\[0\] needs 2"),
         ([1], [RUNS], {"validation": [RUNS, RUNS]}, "validation has 2"),
