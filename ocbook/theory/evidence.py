@@ -71,16 +71,15 @@ class Evidence:
         self.state_inclusive = np.array_equal(psi[:, : x.shape[1]], x)
 
         # Where ψ has a constant, centring the rest keeps large offsets from swamping them.
-        constant, (mean, self.psi_scale) = (psi[:, -1] == 1).all(), mean_and_scale(psi)
+        constant = (psi[:, -1] == 1).all()
+        mean, self.psi_scale = mean_and_scale(psi)
         centre = np.append(mean[:-1], 0) * constant
         shift = np.outer(centre, np.eye(len(centre))[-1])
         _, singular, Vt = np.linalg.svd((psi - centre) / self.psi_scale, full_matrices=False)
         rank = max(np.sum(singular > 1e-10 * singular[0]), 1)
         sizes = np.maximum(singular[:rank, None], 1e-10) / np.sqrt(len(psi))
-        whiten, unwhiten = (
-            Vt[:rank] / sizes / self.psi_scale,
-            (Vt[:rank] * sizes * self.psi_scale).T,
-        )
+        whiten = Vt[:rank] / sizes / self.psi_scale
+        unwhiten = (Vt[:rank] * sizes * self.psi_scale).T
         self.whiten, self.unwhiten = whiten - whiten @ shift, unwhiten + shift @ unwhiten
         self.now, self.later = np.split((psi - centre) @ whiten.T, 2)
         self.constant = unwhiten[-1:] if constant else unwhiten[:0]

@@ -9,7 +9,7 @@ import scipy
 
 from ocbook._base import Array, require_count
 from ocbook.data.trajectories import Trajectories
-from ocbook.theory.evidence import LOOSEST, MOST_ROWS, Evidence, Koopman, rms, worst
+from ocbook.theory.evidence import LOOSEST, MOST_ROWS, SAFETY, Evidence, Koopman, rms, spread, worst
 from ocbook.theory.representation import require_size
 from ocbook.theory.subspace import Subspace
 from ocbook.theory.verdicts import Check, Claim
@@ -51,11 +51,14 @@ def seen_by(evidence: Evidence, outputs: bool = True, states: bool = False) -> S
     basis = directions[: np.sum(singular > tolerance)]
     K_o = basis @ evidence.K @ basis.T
     margin = singular[: len(basis)].min(initial=np.inf)
+    # A cut through a smooth decay of singular values leaves a subspace that K leads out of.
     leak = np.linalg.norm(basis @ evidence.K - K_o @ basis)
+    blur = spread(evidence.step_errors() @ basis.T) + float(np.linalg.norm(noise)) / margin
+    explained = min(SAFETY * blur, 10 * evidence.loosest)
     decided = bool(
         margin > 2 * tolerance
         and max(errors) <= min(LOOSEST, HORIZON * evidence.loosest)
-        and leak <= max(10 * evidence.loosest, rounding / margin)
+        and leak <= max(explained, evidence.floor * (1 + 0.01 / margin))
         and not evidence.scarce()
     )
     ranks: list[int] = []
@@ -95,7 +98,7 @@ def _response(evidence: Evidence, states: bool) -> tuple[list[Array], list[float
         weight = doubt / (doubt + missing) / growth**step
         blocks.append(weight[:, None] * (rows + correction.T))
         uncertainty = doubt * rms(used - early @ correction) + missing * error
-        noise.append(np.linalg.norm(weight * uncertainty))
+        noise.append(float(np.linalg.norm(weight * uncertainty)))
         errors.append(error.max() / growth**step)
         rows = rows @ evidence.K
     return blocks, noise, errors

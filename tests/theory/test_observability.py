@@ -85,6 +85,7 @@ def test_noise_is_not_taken_for_a_mode(system):
     train, _, test = system.simulate(300, seed=100).with_noise(1e-4).split()
     found = theory.observable_subspace_from_data(oc.fit_direct(train, oc.Polynomial(3)), test)
     np.testing.assert_allclose(found.eigenvalues, SEEN, atol=0.01)
+    assert found.decided
 
 
 def test_a_stride_raises_the_eigenvalues_to_its_power(runs):
@@ -92,6 +93,14 @@ def test_a_stride_raises_the_eigenvalues_to_its_power(runs):
     found = theory.observable_subspace_from_data(model, runs)
     np.testing.assert_allclose(found.eigenvalues, np.square(SEEN), atol=1e-6)
     assert found.ranks == (2, 3)
+
+
+@pytest.mark.parametrize("size", [4, 8, 12, 16, 20])
+def test_modes_lost_in_rounding_are_not_declared_hidden(linear, size):
+    exact, data = linear(np.diag(np.linspace(0.1, 0.9, size)), np.ones((1, size)))
+    for model in (exact, oc.fit_direct(data, oc.Polynomial(1))):
+        found = theory.observable_subspace_from_data(model, data)
+        assert found.dimension == size or (size > 8 and not found.decided)
 
 
 def test_a_poor_fit_is_undecided(runs):
