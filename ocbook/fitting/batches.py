@@ -7,14 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ocbook._base import Array
-from ocbook.fitting.problem import Problem
+from ocbook.fitting.problem import MOST_HORIZON, Problem
 
 SEGMENT = 4  # neighbouring pairs share their lifts
 MOST_RUNS = 256
 LATER_STARTS = 300  # forecasts from inside runs, besides those from their first windows
 FIRST_WEIGHT = 4.0
 OUTPUT_WEIGHT = 0.25  # all outputs together, against all states together
-MOST_HORIZON = 256
 MOST_TARGETS = 2**19
 
 

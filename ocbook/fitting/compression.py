@@ -14,8 +14,8 @@ import scipy
 
 from ocbook._base import Array
 from ocbook.dictionaries import Compressed, Kernels, Radial
-from ocbook.fitting.batches import MOST_HORIZON, draw_pairs
-from ocbook.fitting.problem import Operator, Problem
+from ocbook.fitting.batches import draw_pairs
+from ocbook.fitting.problem import MOST_HORIZON, Operator, Problem
 from ocbook.fitting.stability import stabilised
 
 PAIRS = 4096

@@ -105,36 +105,37 @@ class Objective:
         size, width = psi.shape[1], len(self.identity)
         pairs = [psi.index_select(0, self.now), self.u, psi.index_select(0, self.later), self.y]
         moments = _Moments.apply(torch.cat(pairs, dim=1))
-        L, whiten = self._factor(moments[:width, :width])
-        cross = moments[width:, :width] @ whiten.T
-        L, joint, whiten = L[:size, :size], whiten, whiten[:size, :size]
+        # Whitening the regressors (ψ, u) together turns least squares into one product.
+        L = torch.linalg.cholesky_ex(moments[:width, :width] + TINY * self.identity)[0]
+        joint = torch.linalg.solve_triangular(L, self.identity, upper=False)
+        L, whiten = L[:size, :size], joint[:size, :size]
+        cross, targets = moments[width:, :width] @ joint.T, moments[width:, width:]
+        fitted, W_h = whiten @ cross[:size], cross[size:, :size]
 
-        fitted = whiten @ cross[:size]
         # Rows of ψ that repeat others whiten to zero. They must not be put to use.
         alive = TINY * joint.detach().square().sum(dim=1) < 0.5
         correction = CORRECTION_SCALE * self.correction * (alive[1:size, None] & alive)
-        step = torch.cat([self.identity[:1], fitted[1:] + correction]) @ joint
-        step = torch.cat([step[:, :size] @ L, step[:, size:]], dim=1)
-        rows = 1
-        if (settled := self.problem.dynamics) is not None:
-            rows = len(settled.K)
-            K = self._settled(settled.K[:-1], size) @ L
-            top = torch.cat([K, self._tensor(settled.B[:-1])], dim=1)
-            top = whiten[:rows, :rows] @ torch.cat([self.identity[:1], top])
-            step = torch.cat([top, step[rows:]])
-        later = moments[width : width + size, width : width + size]
-        residual = ((whiten @ later * whiten).sum(dim=1) - fitted.square().sum(dim=1))[rows:].mean()
+        free = (fitted[1:] + correction) @ joint
+        free = torch.cat([free[:, :size] @ L, free[:, size:]], dim=1)
+        fixed = self._fixed_rows(L, whiten)
+        step = torch.cat([fixed, free[len(fixed) - 1 :]])
 
-        residual = residual + correction[rows - 1 :].square().sum(dim=1).mean()
-
-        W_h = cross[size:, :size]
-        output_error = (moments.diagonal()[width + size :].sum() - W_h.square().sum()) / max(
-            len(W_h), 1
-        )
+        spread = (whiten @ targets[:size, :size] * whiten).sum(dim=1)
+        unexplained = (spread - fitted.square().sum(dim=1))[1:] + correction.square().sum(dim=1)
+        residual = unexplained[len(fixed) - 1 :].mean().abs()
+        misread = (targets.diagonal()[size:].sum() - W_h.square().sum()).abs() / max(len(W_h), 1)
         if self.problem.readout is not None:
             W_h = self._settled(self.problem.readout.W_h, size) @ L
-        K, B = step[:, :size], step[:, size:]
-        return Solution(psi, L, whiten, K, B, W_h, residual.abs(), output_error.abs())
+        return Solution(psi, L, whiten, step[:, :size], step[:, size:], W_h, residual, misread)
+
+    def _fixed_rows(self, L: Tensor, whiten: Tensor) -> Tensor:
+        """The rows of (K, B) that are not learned: the constant's, and those of stage 1."""
+        constant, settled = self.identity[:1], self.problem.dynamics
+        if settled is None:
+            return constant
+        K, B = self._settled(settled.K[:-1], len(L)) @ L, self._tensor(settled.B[:-1])
+        rows = torch.cat([constant, torch.cat([K, B], dim=1)])
+        return whiten[: len(rows), : len(rows)] @ rows
 
     def _forecast(self, solution: Solution) -> tuple[Tensor, Tensor]:
         """The weighted forecast error, and how fast K still grows far beyond the horizon."""
@@ -164,12 +165,6 @@ class Objective:
         far = torch.linalg.matrix_power(power / (norm := power.norm()), 4)
         growth = torch.log((far @ far).norm() / far.norm()) + 4 * torch.log(norm)
         return error, torch.relu(growth)
-
-    def _factor(self, moments: Tensor) -> tuple[Tensor, Tensor]:
-        """A Cholesky factor and its inverse."""
-        identity = self.identity[: len(moments), : len(moments)]
-        L = torch.linalg.cholesky_ex(moments + TINY * identity)[0]
-        return L, torch.linalg.solve_triangular(L, identity, upper=False)
 
     def _settled(self, rows: Array, size: int) -> Tensor:
         return self._tensor(np.pad(np.roll(rows, 1, axis=1), ((0, 0), (0, size - rows.shape[1]))))

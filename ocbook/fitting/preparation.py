@@ -44,7 +44,7 @@ def prepare(
             f"No training run has the {delays + stride} samples that one step needs with "
             f"delays={delays} and stride={stride}. Give longer runs or use fewer delays."
         )
-    _report_unidentifiable_inputs(windows, inputs)
+    report_unidentifiable_inputs(windows, inputs)
     if validation is not None:
         require_same_kind(train, validation, "validation", "train")
         if not len(Windows.of(validation, delays, stride).pairs):
@@ -123,7 +123,8 @@ def _hold_out(
     return data, data
 
 
-def _report_unidentifiable_inputs(windows: Windows, inputs: Channels) -> None:
+def report_unidentifiable_inputs(windows: Windows, inputs: Channels) -> None:
+    """Warn of each input whose effect these runs cannot reveal."""
     applied = inputs.standardise(windows.u[windows.remaining > 0])
     for channel, name in enumerate(inputs.names):
         column, earlier = applied[:, channel], applied[:, :channel]

@@ -20,6 +20,8 @@ from ocbook.fitting.least_squares import Regression
 from ocbook.model import Model, lift_windows
 
 EVEN_SAMPLE = 4096
+MOST_HORIZON = 256  # applications of K in a forecast that guides a fit
+FEWEST_TRIALS, MOST_TRIALS = 10, 500
 
 # ψ, u and the next ψ for some pairs, then ψ and y for some windows.
 Samples = tuple[Array, Array, Array, Array, Array]
@@ -84,6 +86,24 @@ class Problem:
         if np.isnan(self.windows.y).any():
             return [slice(row, row + 1) for row in range(rows)]
         return [slice(None)] if rows else []
+
+    @cached_property
+    def trials(self) -> Trajectories:
+        """The stretches of the validation runs that candidates are asked to forecast.
+
+        One forecast says little, and a very long one says only where it ends up, so runs that
+        are few or long are restarted along the way.
+        """
+        runs, windows = self.validation, self.windows
+        least = windows.delays + windows.stride
+        starts = -(-FEWEST_TRIALS // len(runs))
+        pieces = []
+        for run, length in enumerate(runs.lengths):
+            span = length if starts == 1 else max(least, 2 * length // 3)
+            span = min(span, length, windows.delays + MOST_HORIZON * windows.stride)
+            origins = np.linspace(0, length - span, max(starts, -(-length // span)), dtype=int)
+            pieces += [(run, at, at + span) for at in np.unique(origins) if span >= least]
+        return runs.pieces(pieces[:: -(-len(pieces) // MOST_TRIALS)])
 
     def generator(self) -> np.random.Generator:
         """Fresh random numbers, which differ between the stages of a sequential fit."""
@@ -213,7 +233,7 @@ class Problem:
         """The forecast error on the validation runs. Stage 2 has only the output to go by."""
         model = self.model(operator)
         if not self.only_outputs:
-            return forecast_error(model, self.validation)
+            return forecast_error(model, self.trials)
         windows = Windows.of(self.validation, self.windows.delays, self.windows.stride)
         rows = windows.rows[:: -(-len(windows.rows) // EVEN_SAMPLE)]
         read = lift_windows(model.features, windows.states(rows)) @ model.W_h.T

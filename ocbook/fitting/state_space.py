@@ -76,7 +76,7 @@ def fit_state_space(
 
     def judge() -> tuple[StateSpaceModel, float]:
         model = StateSpaceModel(network=network.frozen(), **problem.labels)
-        return model, forecast_error(model, problem.validation)
+        return model, forecast_error(model, problem.trials)
 
     steps = steps or (STEPS if tuned else paper_recipe.EPOCHS)
     training = Training(problem, judge, steps, keep_last=not tuned)

@@ -17,7 +17,7 @@ from ocbook.data.validation import aligned_runs, refuse_non_finite
 from ocbook.data.windows import Windows
 from ocbook.dictionaries import Compressed, Dictionary, Features, Neural, Radial
 from ocbook.fitting.direct import fit_direct
-from ocbook.fitting.preparation import _report_unidentifiable_inputs
+from ocbook.fitting.preparation import report_unidentifiable_inputs
 from ocbook.fitting.uncertainty import measure_uncertainty
 from ocbook.forecast import require_same_kind
 from ocbook.model import Model
@@ -147,7 +147,7 @@ def fit_parametric(
     everything = _pool(runs, np.arange(len(runs)))[0]
     features = _features(everything, dictionary, seed, progress)
     coordinates = Coordinates.of(everything, features)
-    _report_unidentifiable_inputs(Windows.of(everything), coordinates.inputs)
+    report_unidentifiable_inputs(Windows.of(everything), coordinates.inputs)
     values, grows = fit_generators(points, coordinates, pools, held_out)
     blank = Model(
         K=np.empty(0),

@@ -182,6 +182,12 @@ def test_the_default_stops_at_an_exact_closure():
     assert worst_score(oc.fit_direct(TRAIN), TEST) > 1 - 1e-12
 
 
+def test_one_long_run_is_enough():
+    clock = oc.systems.Clock(steps=700)
+    model = oc.fit_direct(clock.simulate(initial=[10, 30]), oc.Compressed(12))
+    assert oc.score(model, clock.simulate(initial=[20, 50], steps=120).between(40)).n_step > 0.9
+
+
 def test_an_input_that_never_varies_is_reported():
     data = linear_runs([[0.5]])
     with pytest.warns(UserWarning, match="'u1' never varies.*unidentifiable"):
