@@ -155,7 +155,7 @@ def check_reconstruction(model: Koopman, data: Trajectories, delays: int | None 
 
     >>> system = oc.systems.FiniteClosure()
     >>> check_reconstruction(system, system.simulate(20)).note
-    '3 reading(s) reveal 3 of 5 observables'
+    '3 reading(s) reveal 3 of 5 unknowns'
     """
     source = "Theorem 1, part 1" if delays == 1 else "Corollary 8"
     claim = Claim("One reading determines ψ" if delays == 1 else "The outputs determine ψ", source)
@@ -170,7 +170,10 @@ def check_reconstruction(model: Koopman, data: Trajectories, delays: int | None 
     rank = np.sum(singular > np.fmax(error, evidence.floor))
     if rank < size:
         if (seen.decided and not np.isnan(error)) or (delays == 1 and len(stack) < size):
-            return claim.unmet(f"{delays} reading(s) reveal {rank} of {size} observables")
+            known = len(evidence.constant)
+            return claim.unmet(
+                f"{delays} reading(s) reveal {rank - known} of {size - known} unknowns"
+            )
         return claim.judge(np.nan, np.nan, doubt=NO_GAP)
     Y = np.hstack([*evidence.readings(delays), evidence.now @ evidence.constant.T])
     residual = worst(evidence.now - Y @ np.linalg.pinv(stack).T)
