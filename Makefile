@@ -26,7 +26,8 @@ lint: $(READY)
 	$(BIN)/mypy ocbook scripts
 
 lab: $(READY)
-	JUPYTER_PATH=$(CURDIR)/.venv/share/jupyter $(BIN)/jupyter-lab \
+	JUPYTER_PATH=$(CURDIR)/.venv/share/jupyter $(BIN)/python -m jupyterlab \
+		--ServerApp.contents_manager_class=scripts.lab.Contents \
 		--LabApp.app_settings_dir=scripts/lab --LabApp.default_url=/lab/tree/book/index.md $(WITH)
 
 bench: $(READY)

@@ -21,6 +21,7 @@ NO_PLATES = """:::{warning}
 This part needs the measured plates, which could not be downloaded when the book was built.
 Build it again with a connection, or with `OCBOOK_DATA` naming a folder that holds the files.
 :::"""
+HEADER = re.compile(r"\A---\n(?:.+\n)*?kernelspec:\n(?:.+\n)*?---\n")
 FENCED = re.compile(r"^(`{3,})\w.*?^\1$", re.MULTILINE | re.DOTALL)  # an example, with its language
 LINK = re.compile(r"\]\((?P<file>[\w./-]+\.md)(?:#(?P<part>[^)\s]+))?\)")
 FILE_READ = re.compile(r'Path\("([^"]+)"\)\.read_text\(\)')
@@ -48,7 +49,7 @@ class Page:
 
     @property
     def is_notebook(self) -> bool:
-        return bool(re.match(r"---\n(?:.+\n)*?kernelspec:", self.text))
+        return bool(HEADER.match(self.text)) and "```{code-cell}" in self.text
 
     @property
     def needs_plates(self) -> bool:
@@ -69,7 +70,7 @@ class Page:
         if self.is_notebook:
             notebook = jupytext.reads(self.text, fmt="md:myst")
         else:
-            notebook = new_notebook(cells=[new_markdown_cell(self.text)])
+            notebook = new_notebook(cells=[new_markdown_cell(HEADER.sub("", self.text))])
         for cell in code_cells(notebook):
             if has_tag(cell, "recorded"):  # so that a downloaded notebook stands alone
                 cell.source = FILE_READ.sub(self._quoted, cell.source)

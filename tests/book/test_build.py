@@ -141,6 +141,11 @@ def test_labels_count_between_cells_but_not_in_examples(write):
     assert write(START + "$$\nx\n$$ (eq-a)\n\n" + cell("x = 1") + example).labels == {"eq-a"}
 
 
+def test_a_page_without_code_may_be_saved_with_a_header(write):
+    page = write(HEADER)
+    assert not page.is_notebook and page.read().cells[0].source.strip() == "# Title"
+
+
 def test_a_figure_needs_alt_text_and_a_caption(write, executions):
     run = execute.run(write(START + cell("draw()")))
     run.notebook.cells[-1].outputs = [PNG]

@@ -82,6 +82,8 @@ def test_a_page_opens_as_a_notebook_with_no_raw_markup(lab, page):
     open_page(lab, page.name)
     assert bool(lab.locator(".jp-Notebook .jp-CodeCell").count()) == page.is_notebook
     assert lab.evaluate(UNREADABLE) == []
+    # This times out if JupyterLab asks which kernel to use.
+    lab.wait_for_function("jupyterapp.shell.currentWidget.sessionContext.session")
 
 
 @pytest.mark.parametrize("text", ["{cite}`a`", "{eq}`b`", r"$\nosuch$", ":::{nosuch}\nx\n:::"])
