@@ -21,9 +21,11 @@ from ocbook.fitting.state_space import fit_state_space
 from ocbook.forecast import DivergenceWarning, Forecast
 from ocbook.model import Model, StateSpaceModel
 from ocbook.parametric import ParametricContinuousModel, fit_parametric
+from ocbook.report import Assessment, assess
 from ocbook.storage import load, save
 
 __all__ = [
+    "Assessment",
     "Bands",
     "Compressed",
     "Custom",
@@ -41,6 +43,7 @@ __all__ = [
     "Spectrum",
     "StateSpaceModel",
     "Trajectories",
+    "assess",
     "error_by_horizon",
     "estimate_state",
     "fit_direct",

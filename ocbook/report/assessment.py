@@ -40,7 +40,7 @@ class Assessment(Result):
         horizon: The most steps that any scored forecast ran.
         comparison: The forecasts of the model and the baselines.
 
-    >>> found = assess(oc.systems.FiniteClosure().simulate(40), progress=False)
+    >>> found = oc.assess(oc.systems.FiniteClosure().simulate(40), progress=False)
     >>> found.model.size, found.horizon
     (10, 20)
     """
@@ -76,7 +76,7 @@ def assess(
         seed: Fixes the split and the fits.
         progress: Print a line as each candidate starts.
 
-    >>> assess(oc.systems.FiniteClosure().simulate(40), progress=False).verdict[0]
+    >>> oc.assess(oc.systems.FiniteClosure().simulate(40), progress=False).verdict[0]
     'The model beats every baseline.'
     """
     # These import pandas, which is slow.
