@@ -74,7 +74,7 @@ def test_the_spectrum_is_coloured_by_residual(data, model):
     found = oc.spectrum(model, data)
     points = plots.spectrum(found).axes[0].collections[0]
     for (real, imaginary), colour in zip(
-        points.get_offsets()[:-1], points.get_array(), strict=False
+        points.get_offsets()[1:], points.get_array()[1:], strict=False
     ):
         nearest = np.abs(found.eigenvalues - complex(real, imaginary)).argmin()
         assert colour == pytest.approx(min(found.residuals[nearest], 1))

@@ -46,6 +46,7 @@ def runs(data: Trajectories, *, channels: Sequence[str] | None = None) -> Figure
     figure, axes = panels(len(shown))
     kinds = data.state_names, data.output_names, data.input_names
     colours = [colour for colour, kind in zip(COLOURS, kinds, strict=False) for _ in kind]
+    first_input = len(names) - len(data.input_names)
     for run in evenly(len(data), MOST_RUNS):
         values = np.hstack([data.states[run], data.outputs[run], data.inputs[run]])
         for ax, channel in zip(axes, shown, strict=True):
@@ -55,6 +56,7 @@ def runs(data: Trajectories, *, channels: Sequence[str] | None = None) -> Figure
                 values[present, channel],
                 color=colours[channel],
                 linewidth=0.9,
+                drawstyle="steps-post" if channel >= first_input else "default",
                 alpha=max(0.45, 1 / len(data)),
             )
     for ax, channel in zip(axes, shown, strict=True):

@@ -42,7 +42,7 @@ def spectrum(found: Spectrum, *, ax: Axes | None = None) -> Figure:
         # The constant's residual is zero by construction, and must not set the colour scale.
         telling = found.residuals[known & (np.array(found.notes) != "constant")]
         norm = mpl.colors.LogNorm(np.clip(telling.min(initial=1), 1e-8, 1e-2), 1, clip=True)
-        order = np.flatnonzero(known)[np.argsort(-found.residuals[known])]
+        order = np.flatnonzero(known)[np.argsort(found.residuals[known])]  # small points on top
         residuals = np.clip(found.residuals[order], norm.vmin, 1)
         points = ax.scatter(
             values.real[order],
