@@ -107,8 +107,9 @@ def test_version_1_files_predict_what_they_did_when_written(name):
 
 def test_a_fresh_process_forecasts_from_a_neural_file_without_torch():
     code = (
-        "import sys, json, ocbook as oc; m = oc.load(sys.argv[1]); assert 'torch' not in sys.modules;"
-        "print(json.dumps([m.dt, m.state_names, m.predict([-.5, 1], 3, [1, 1, 1]).states.tolist()]))"
+        "import sys, json, ocbook as oc; m = oc.load(sys.argv[1]);"
+        "x = m.predict([-0.5, 1], 3, [1, 1, 1]).states; assert 'torch' not in sys.modules;"
+        "print(json.dumps([m.dt, m.state_names, x.tolist()]))"
     )
     file = FIXTURES / "neural.safetensors"
     dt, names, states = json.loads(subprocess.check_output([sys.executable, "-c", code, file]))
