@@ -35,7 +35,7 @@ def models(system: str, short: bool) -> list[tuple[str, str, Row]]:
         ("pykoopman", "NNDMD", tuned.pop("NNDMD") | {"epochs": 20}),
         ("dlkoopman", "TrajPred", network | {"epochs": 800}),
         ("pykoop", "radial 32", tuned.pop("radial 32")),
-        ("ocbook", "paper's recipe", paper.by_paper() | {"steps": 10_000}),
+        ("ocbook", "paper's recipe", paper.by_paper() | {"steps": 5000}),
         ours("Compressed", 32),
     ]
     if short:
@@ -47,7 +47,9 @@ def models(system: str, short: bool) -> list[tuple[str, str, Row]]:
         *(("pykoop", name, settings) for name, settings in tuned.items()),
         ("pykoop", "radial 32, lifted again", essential[2][2] | {"relift": True}),
         *(ours("Compressed", size) for size in sorted({small, *SIZES[:-1]})),
-        ours("Compressed", small, centres=50),
+        ours("Compressed", small, centres=100),
+        ours("Neural", 32, steps=300),
+        ours("Neural", 16, steps=500),
         *(ours("Neural", size, steps=None) for size in SIZES),
         ours("Radial", LARGE),
         ("ocbook", "default", {}),

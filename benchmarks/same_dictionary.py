@@ -42,7 +42,7 @@ def race(system: str, degree: int, repeats: int) -> Row:
 
 def main(short: bool) -> None:
     """Record one row per system and degree."""
-    systems, degrees, repeats = (COMPARED[:1], [3], 1) if short else (COMPARED, [3, 6], 5)
+    systems, degrees, repeats = (COMPARED[:1], [3], 1) if short else (COMPARED, [3, 6], 3)
     jobs = [{"system": s, "degree": d, "repeats": repeats} for s in systems for d in degrees]
     record(
         "same_dictionary",
