@@ -35,7 +35,7 @@ def models(system: str, short: bool) -> list[tuple[str, str, Row]]:
         ("pykoopman", "NNDMD", tuned.pop("NNDMD") | {"epochs": 20}),
         ("dlkoopman", "TrajPred", network | {"epochs": 800}),
         ("pykoop", "radial 32", tuned.pop("radial 32")),
-        ("ocbook", "paper's recipe", paper.by_paper() | {"steps": 5000}),
+        ("ocbook", "paper's recipe", paper.by_paper() | {"steps": 10_000}),
         ours("Compressed", 32),
     ]
     if short:

@@ -11,6 +11,8 @@ from benchmarks.environments import call, peer_versions
 from benchmarks.record import Row, record
 from benchmarks.trial import COMPARED, example, timed
 
+Tasks = dict[str, Callable[[], object]]
+
 
 def race(system: str, degree: int, repeats: int) -> Row:
     """Time the fits and the forecasts of all test runs, and see that the forecasts agree."""
@@ -26,18 +28,26 @@ def race(system: str, degree: int, repeats: int) -> Row:
     theirs.fit(table, episode_feature=True)
     ours = oc.fit_direct(train, oc.Polynomial(degree), stable=False)
     steps = new.shape[1] - 1
-    tasks: dict[str, Callable[[], object]] = {
+    states_only = train.without_outputs()
+    fits: Tasks = {
         "pykoop_fit": lambda: theirs.fit(table, episode_feature=True),
-        "ocbook_fit": lambda: oc.fit_direct(train, oc.Polynomial(degree)),
+        "ocbook_fit": lambda: oc.fit_direct(states_only, oc.Polynomial(degree)),
+        "ocbook_fit_with_output": lambda: oc.fit_direct(train, oc.Polynomial(degree)),
+    }
+    forecasts: Tasks = {
         "pykoop_forecast": lambda: theirs.predict_trajectory(new_table, relift_state=False),
         "ocbook_forecast": lambda: ours.predict(new[:, 0], steps).states,
     }
-    results = {name: task() for name, task in tasks.items()}
-    their_states = np.asarray(results["pykoop_forecast"])[:, 1:].reshape(new.shape)
-    difference = np.abs(their_states - results["ocbook_forecast"] / scale).max()
-    # Taking turns exposes both to the same drift in the machine's speed.
-    seconds = np.median([[timed(task)[1] for task in tasks.values()] for _ in range(repeats)], 0)
-    return {"size": ours.size, "difference": difference, **dict(zip(tasks, seconds, strict=True))}
+    their_table, our_states = (np.asarray(forecast()) for forecast in forecasts.values())
+    difference = np.abs(their_table[:, 1:].reshape(new.shape) - our_states / scale).max()
+    seconds = median_seconds(fits, 15 * repeats) | median_seconds(forecasts, repeats)
+    return {"size": ours.size, "difference": difference, **seconds}
+
+
+def median_seconds(tasks: Tasks, repeats: int) -> Row:
+    """Time the tasks in turn, so that all meet the same drift in the machine's speed."""
+    seconds = [[timed(task)[1] for task in tasks.values()] for _ in range(repeats)]
+    return dict(zip(tasks, np.median(seconds, axis=0), strict=True))
 
 
 def main(short: bool) -> None:
