@@ -12,6 +12,7 @@ from ocbook.fitting.problem import Operator, Problem
 
 # Room for the rounding of a change of units and of whoever computes the eigenvalues again.
 MARGINS = (1e-9, 1e-7, 1e-5, 1e-3, 1e-1)
+NOTICEABLE = 1.2  # a ratio of validation errors
 
 
 def spectral_radius(K: Array) -> float:
@@ -60,9 +61,31 @@ def stabilised(problem: Problem, operator: Operator) -> Operator:
     bounded = _bounded(problem, operator)
     if problem.stable:
         return bounded
+    error = problem.error(operator)
+    if problem.error(bounded) <= NOTICEABLE * error:
+        return bounded
+    if may_grow(problem):
+        return operator
+    drifting = [_bounded(problem, _levelling_off(problem, operator, runs)) for runs in (2, 20)]
+    bounded = min(bounded, *drifting, key=problem.error)
     # Growth that the runs do not plainly show has to explain nearly all of the error.
-    price = 1.2 if may_grow(problem) else 100
-    return operator if problem.error(bounded) > price * problem.error(operator) else bounded
+    return operator if problem.error(bounded) > 100 * error else bounded
+
+
+def _levelling_off(problem: Problem, operator: Operator, runs: int) -> Operator:
+    """Let each steadily growing mode keep its typical slope, but fade over so many runs' length.
+
+    On the unit circle such a mode would stand still, and runs that drift would lose their drift.
+    """
+    values, left, right = scipy.linalg.eig(operator.K[:-1, :-1], left=True)
+    steady = (values.imag == 0) & (values.real > 1)
+    values, left, right = values[steady].real, left[:, steady].real.T, right[:, steady].real
+    left = np.linalg.pinv(left @ right, 1e-8) @ left
+    added = operator.features[len(problem.known) :]
+    typical = problem.lift(problem.sample, added).mean(axis=0)
+    fading = 1 - problem.windows.stride / (runs * max(problem.train.lengths))
+    change = right * (fading - values) @ np.column_stack([left, -left @ typical])
+    return problem.operator(added, operator.K[:-1] + change, operator.W_h, operator.B[:-1])
 
 
 def _bounded(problem: Problem, operator: Operator) -> Operator:

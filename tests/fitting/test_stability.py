@@ -58,3 +58,14 @@ def test_a_stable_sequential_fit_keeps_its_zero_blocks():
     model = oc.fit_sequential(data, *map(oc.Polynomial, (1, 2, 3)), stable=True)
     assert np.abs(model.eigenvalues).max() <= 1
     assert not model.K[0, 1:-1].any()
+
+
+def test_runs_that_drift_ever_more_slowly_keep_their_drift_and_stay_bounded():
+    # Higher runs climb faster, which a linear fit explains by an eigenvalue above 1.
+    runs = oc.Trajectories(
+        [a + (1 + a / 2000) * TIME * (1 - TIME / 200) for a in range(0, 300, 30)]
+    )
+    plain, default = oc.fit_dynamics(runs, stable=False), oc.fit_dynamics(runs)
+    assert spectral_radius(plain.K) > 1 > spectral_radius(default.K)
+    rise = default.predict([150], 39).states[-1, 0] - 150
+    assert rise == pytest.approx(runs.states[5][-1, 0] - 150, rel=0.25)
