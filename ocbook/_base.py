@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -52,11 +53,11 @@ class Result(Immutable):
         return self.to_frame().to_html(max_rows=40, max_cols=12, border=0)
 
 
-def summary_table(rows: dict[str, object]) -> pd.DataFrame:
+def summary_table(rows: Mapping[str, object]) -> pd.DataFrame:
     """One labelled value per row."""
     import pandas as pd
 
-    return pd.DataFrame({"value": rows}, dtype=object)
+    return pd.DataFrame({"value": dict(rows)}, dtype=object)
 
 
 def listed(names: tuple[str, ...], most: int = 8) -> str:

@@ -34,7 +34,7 @@ TOPICS = {
     "systems": "Example systems",
 }
 # Methods that the library's parts call on one another, and one that every result has.
-UNLISTED = "as_forecast, as_windows, build, propagate, require_match, rollout, to_frame"
+UNLISTED = "as_forecast, as_inputs, as_windows, build, propagate, require_match, rollout, to_frame"
 PACKAGES = ("ocbook", "numpy", "scipy", "torch", "pandas", "matplotlib", "control", "jupyter-book")
 
 

@@ -95,8 +95,9 @@ class Objective:
     def operator(self) -> Operator:
         """The current model."""
         with torch.no_grad():
-            _, L, whiten, K, B, W_h, _, _ = self._solve()
-            K, W_h, B = map(as_array, (L @ K @ whiten, W_h @ whiten, L @ B))
+            white = self._solve()
+            K = as_array(white.L @ white.K @ white.whiten)
+            W_h, B = as_array(white.W_h @ white.whiten), as_array(white.L @ white.B)
         K, W_h = np.roll(K[1:], -1, axis=1), np.roll(W_h, -1, axis=1)
         return self.problem.operator((self.network.frozen(),), K, W_h, B[1:])
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from ocbook._base import Array, require_count
 from ocbook.data.channels import Channels
-from ocbook.data.trajectories import Trajectories
-from ocbook.data.trajectories import require_trajectories
+from ocbook.data.trajectories import Trajectories, require_trajectories
 from ocbook.data.windows import Windows
 from ocbook.dictionaries import Compressed, Dictionary
 from ocbook.fitting.problem import Problem

@@ -137,7 +137,7 @@ class Problem:
         return reduced.reshape(*windows.shape[:-1], -1)
 
     def newest_z(self, windows: Windows, rows: Array) -> Array:
-        """The entries of z that a forecast reads off these windows: the newest ``stride`` samples."""
+        """The entries of z that a forecast reads: each window's newest ``stride`` samples."""
         samples, where = np.unique(rows[..., None] - np.arange(windows.stride), return_inverse=True)
         return self.z(windows.x[samples])[where].reshape(*rows.shape, -1)
 

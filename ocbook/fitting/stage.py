@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from ocbook.dictionaries import Compressed, Dictionary, Neural, Polynomial, Radial
+from ocbook.dictionaries import Compressed, Dictionary, Features, Neural, Polynomial, Radial
 from ocbook.fitting.compression import compress
 from ocbook.fitting.gaps import with_gaps_filled
 from ocbook.fitting.preparation import require_room
@@ -34,6 +34,7 @@ def fit_stage(problem: Problem, dictionary: Dictionary) -> tuple[Operator, Histo
         )
     if isinstance(dictionary, Compressed):
         return compress(problem, dictionary), None
+    features: Features
     if isinstance(dictionary, Polynomial | Radial):
         features = dictionary.build(problem.sample, problem.known)
     else:
