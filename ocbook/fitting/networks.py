@@ -41,6 +41,10 @@ class TrainableNetwork:
         device: str,
     ) -> None:
         self.encoder, self.activation, self.device = encoder, activation, device
+        try:
+            torch.empty(0, device=device)
+        except (AssertionError, RuntimeError) as error:
+            raise ValueError(f"device={device!r} cannot be used: {error}. Try 'cpu'.") from None
         sizes = [encoder.width, *sizes]
         weights = [generator.normal(0, 1 / np.sqrt(a), (a, b)) for a, b in pairwise(sizes)]
         biases = [generator.normal(0, 0.3, size) for size in sizes[1:]]

@@ -33,6 +33,8 @@ def prepare(
     """The problem for these runs. ``hold_out`` takes a fifth for validation if none is given."""
     require_trajectories("train", train)
     require_count("seed", seed, least=0)
+    if not isinstance(stable, bool | None):
+        raise ValueError(f"stable must be True, False or None, but is {stable!r}.")
     windows = Windows.of(train, delays, stride)
     _refuse_size(delays * len(train.state_names) + 1, "The states and their delays")
     states = Channels.of(train.states, train.state_names)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from ocbook.data.trajectories import Trajectories
 from ocbook.dictionaries import Dictionary, Neural
 from ocbook.fitting.preparation import prepare, require_room
@@ -53,6 +55,11 @@ def fit_sequential(
     problem = prepare(train, validation, hold_out, delays, stride, stable, seed, device, progress)
     if not train.output_names:
         raise ValueError("train has no outputs for stages 2 and 3 to fit. Use fit_dynamics.")
+    if hold_out and all(np.isnan(y).all() for y in problem.validation.outputs):
+        raise ValueError(
+            "The validation runs have no output readings to guide stages 2 and 3. "
+            "Give validation runs in which the sensor was read."
+        )
     for dictionary in (state, output, closure):
         require_room(problem, dictionary)
 

@@ -38,8 +38,8 @@ def fit_state_space(
     The result predicts and scores like a Koopman model, but has no K. ``layers``, ``width``,
     ``recipe`` and ``steps`` are as in ``Neural``, and the rest as in ``fit_direct``.
 
-    >>> train, _, test = oc.systems.Mems.printed().simulate(45).split()
-    >>> baseline = oc.fit_state_space(train, steps=200, progress=False)
+    >>> train, _, test = oc.systems.Mems().simulate(90).split()
+    >>> baseline = oc.fit_state_space(train, steps=400, progress=False)
     >>> oc.score(baseline, test).one_step > 0.99
     True
     """

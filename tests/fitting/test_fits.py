@@ -188,6 +188,11 @@ def test_one_long_run_is_enough():
     assert oc.score(model, clock.simulate(initial=[20, 50], steps=120).between(40)).n_step > 0.9
 
 
+def test_learned_stages_need_validation_readings():
+    with pytest.raises(ValueError, match="no output readings"):
+        oc.fit_sequential(TRAIN, validation=TEST.without_outputs())
+
+
 def test_an_input_that_never_varies_is_reported():
     data = linear_runs([[0.5]])
     with pytest.warns(UserWarning, match="'u1' never varies.*unidentifiable"):
@@ -205,6 +210,8 @@ def test_an_input_that_never_varies_is_reported():
         (TRAIN, {"dictionary": oc.Polynomial(60), "delays": 9}, "too many for memory"),
         (TRAIN, {"dictionary": oc.Radial(10**9)}, "too many for memory"),
         (replace(TRAIN, outputs=np.full((20, 21), np.nan)), {}, "'y1' has no reading"),
+        (TRAIN, {"stable": "no"}, "stable must be True, False or None"),
+        (TRAIN, {"dictionary": oc.Neural(1), "device": "abacus"}, "'abacus' cannot be used"),
         (TRAIN, {"validation": MEMS}, "validation has dt = 0.5"),
     ],
 )
