@@ -14,7 +14,7 @@ from scripts.site import write_site
 
 CHAPTERS_AT_ONCE = 2
 # Started first, so that no long chapter is left running alone at the end.
-LONGEST = ("clock", "mems", "plates", "finite-closure", "choosing", "trust", "estimation")
+LONGEST = ("clock", "mems", "finite-closure", "direct-and-sequential", "plates", "first-fit")
 
 
 def build(root: Path, *, strict: bool = False) -> Path:

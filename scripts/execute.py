@@ -26,7 +26,7 @@ from scripts.pages import CHECK, BookError, Page, code_cells, has_tag, parameter
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 WIDGET_STATE = "application/vnd.jupyter.widget-state+json"
-SECONDS_PER_CELL = 1800
+SECONDS_PER_CELL = 600
 
 
 @dataclass(frozen=True)
