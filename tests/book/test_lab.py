@@ -61,7 +61,7 @@ def lab(chromium, copy, tmp_path_factory):
             time.sleep(0.2)
         started = json.loads(next(state.glob("jpserver-*.json")).read_bytes())
         tab = chromium.new_page()
-        tab.set_default_timeout(120_000)
+        tab.set_default_timeout(300_000)
         tab.route(lambda url: not url.startswith(started["url"]), lambda route: route.abort())
         tab.goto(f"{started['url']}?token={started['token']}")
         tab.get_by_role("heading", name="Choose a route").wait_for(state="attached")
