@@ -17,7 +17,7 @@ test: $(READY)
 
 # Visits the built site, and JupyterLab, with the chromium on PATH.
 test-site: $(READY)
-	$(BIN)/python -m pytest -q -n 2 --browser -m browser tests/book
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --browser -m browser tests/book
 
 lint: $(READY)
 	$(BIN)/ruff check
