@@ -137,10 +137,16 @@ def test_a_damaged_file_is_fitted_again(runs, fitted, tmp_path):
 
 @pytest.mark.parametrize("candidate", [oc.Neural(1), None])
 def test_a_fit_has_one_thread_and_gives_the_others_back(runs, monkeypatch, candidate):
+    import scipy.linalg  # noqa: F401  (only a loaded library can be given two threads)
     import torch
 
+    # Some packages bring a library that is built for one thread and cannot have two.
+    with threadpool_limits(2):
+        fixed = {pool["filepath"] for pool in threadpool_info() if pool["num_threads"] == 1}
+
     def threads():
-        return {torch.get_num_threads(), *(pool["num_threads"] for pool in threadpool_info())}
+        pools = (pool for pool in threadpool_info() if pool["filepath"] not in fixed)
+        return {torch.get_num_threads(), *(pool["num_threads"] for pool in pools)}
 
     def watched(train, dictionary, **options):
         seen.update(threads())
