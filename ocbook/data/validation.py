@@ -41,13 +41,18 @@ def _is_one_table(name: str, items: Sequence[Any]) -> bool:
     return False
 
 
-def _as_run(name: str, values: Any) -> Array:
+def as_floats(name: str, values: Any) -> Array:
+    """Real numbers as floats, with NaN for masked entries."""
     try:
         if np.iscomplexobj(values):
             raise TypeError("it is complex; give real and imaginary parts as two channels")
-        run = np.ma.filled(np.asanyarray(values, dtype=float), np.nan)
+        return np.ma.filled(np.asanyarray(values, dtype=float), np.nan)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}.") from None
+
+
+def _as_run(name: str, values: Any) -> Array:
+    run = as_floats(name, values)
     if run.ndim not in (1, 2) or not len(run):
         raise ValueError(f"{name} has shape {run.shape}. Give each run as (time, channel).")
     return run[:, None] if run.ndim == 1 else run

@@ -8,18 +8,14 @@ from typing import Any
 import numpy as np
 
 from ocbook._base import Array
+from ocbook.data.validation import as_floats
 
 LAYOUT = "Give each run as (channels, samples), with time along columns."
 
 
 def as_real(name: str, values: Any) -> Array:
     """An array of finite floats."""
-    try:
-        if np.iscomplexobj(values):
-            raise TypeError("it is complex")
-        array = np.ma.filled(np.asanyarray(values, dtype=float), np.nan)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be an array of real numbers: {error}.") from None
+    array = as_floats(name, values)
     if not np.isfinite(array).all():
         where = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist()
         raise ValueError(f"{name} is NaN or infinite at index {where}. Give finite values only.")
