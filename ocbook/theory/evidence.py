@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,7 @@ class Evidence:
         self.model, self.windows = model, windows_of(model, data)
         self.fitted, self.rows = isinstance(model, Model), without_repeats(self.windows)
         self.B = model.B if isinstance(model, Model) else np.empty((len(model.K), 0))
-        self.responses: dict[bool, list[tuple[Array, float, float]]] = {}
+        self.responses: dict[bool, list[Any]] = {}
         self._lift_samples()
         whitening = self._whiten_samples()
         self._whiten_model(whitening)

@@ -28,7 +28,7 @@ class Subspace(Result):
         ranks: The dimension revealed by one, two, three, … consecutive readings.
         margin, tolerance: The strength of the weakest direction that was kept, and the
             strength below which a direction was taken for error.
-        decided: Whether the evidence was clear. If not, do not rely on the dimension.
+        doubt: Why the evidence was not clear, or empty if it was.
     """
 
     basis: Array
@@ -37,7 +37,12 @@ class Subspace(Result):
     ranks: tuple[int, ...]
     margin: float
     tolerance: float
-    decided: bool
+    doubt: str
+
+    @property
+    def decided(self) -> bool:
+        """Whether the evidence was clear. If not, do not rely on the dimension."""
+        return not self.doubt
 
     @property
     def dimension(self) -> int:
@@ -60,6 +65,7 @@ class Subspace(Result):
         return summary_table(
             {
                 "dimension": self.dimension if self.decided else f"{self.dimension} (undecided)",
+                "doubt": self.doubt or "none, but modes below the tolerance go unseen",
                 "eigenvalues": listed(tuple(f"{value:.4g}" for value in self.eigenvalues)),
                 "readings needed": self.delays,
                 "margin, tolerance": f"{self.margin:.2g}, {self.tolerance:.2g}",
@@ -100,8 +106,9 @@ def observable_subspace(K: ArrayLike, W_h: ArrayLike, tolerance: float = 1e-10) 
     basis, R = np.linalg.qr((rows * scale).T)
     K_o = np.linalg.solve(R.T, rows @ A @ rows.T @ R.T)
     margin = min((s for s in strengths if s > tolerance), default=np.inf)
-    decided = not any(tolerance / 10 < s < 10 * tolerance for s in strengths)
-    return Subspace(basis.T, K_o, W_h @ basis, tuple(ranks), margin, tolerance, decided)
+    close = any(tolerance / 10 < s < 10 * tolerance for s in strengths)
+    doubt = "a mode is close to the tolerance" if close else ""
+    return Subspace(basis.T, K_o, W_h @ basis, tuple(ranks), margin, tolerance, doubt)
 
 
 def _units(K: Array) -> Array:

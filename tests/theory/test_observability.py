@@ -88,6 +88,28 @@ def test_noise_is_not_taken_for_a_mode(system):
     assert found.decided
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_few_runs_find_the_faint_mode_or_are_undecided(system, seed):
+    train, _, test = system.simulate(60, seed=seed).split(seed=seed)
+    learned = oc.fit_direct(train, oc.Compressed(3), seed=seed)
+    noisy = oc.fit_direct(train.with_noise(3e-3), oc.Polynomial(3))
+    for model, data in (learned, test), (noisy, test.with_noise(3e-3, seed=1)):
+        found = theory.observable_subspace_from_data(model, data)
+        assert found.dimension == 3 or found.doubt in repr(found) and not found.decided
+
+
+@pytest.mark.parametrize("weight", [0, 1e-5, 1e-3, 1e-1])
+def test_an_imperfect_dictionary_cannot_hide_a_mode_that_the_readings_hold(weight):
+    starts = np.random.default_rng(0).normal(size=(40, 4))
+    data = theory.simulate(
+        lambda x: x * [0.95, 0.6, -0.5, 0.8], lambda x: x @ [1, weight, 1, 0], starts, 12
+    )
+    bent = replace(data, states=[x + 3e-3 * np.sin(2 * x[:, ::-1]) for x in data.states])
+    model = oc.fit_direct(bent[:20], oc.Polynomial(1))
+    found = theory.observable_subspace_from_data(model, bent[20:])
+    assert found.decided == (weight in (0, 1e-1)) == (found.dimension == 2 + bool(weight))
+
+
 def test_a_stride_raises_the_eigenvalues_to_its_power(runs):
     model = oc.fit_direct(runs, oc.Polynomial(3), delays=2, stride=2)
     found = theory.observable_subspace_from_data(model, runs)
