@@ -1,1 +1,1 @@
-"""Runs of samples, the tables they come from, and the measured data set."""
+"""Runs of samples, their channels and conditions, and delay windows."""

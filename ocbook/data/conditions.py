@@ -20,27 +20,21 @@ PREFIXED = re.compile(r"([pnuµμmk]?)((?:M|mol|g|[Ll]|U|s|m|V|A|W|Hz|Pa)\b.*)")
 POWERS = {"p": -12, "n": -9, "u": -6, "µ": -6, "μ": -6, "m": -3, "": 0, "k": 3}
 
 
-class _InAnyUnit(Conditions):
-    """Values by name. "dose (mM)" also finds "dose" or "dose (µM)", and converts it."""
+def values_of(conditions: Conditions, name: str) -> tuple[Any, ...]:
+    """The values of one condition, or () if it is not there.
 
-    def __missing__(self, name: str) -> tuple[Any, ...]:
-        stem, unit = _stem_and_unit(name)
-        found = []
-        for own, values in self.items():
-            own_stem, own_unit = _stem_and_unit(own)
-            if own_stem == name:
-                found.append(values)
-            elif unit and stem in (own, own_stem):
-                found.append(in_unit(values, unit, bare=unit if stem == own else own_unit))
-        if len(found) != 1 or not found[0]:
-            raise KeyError(name)
-        return found[0]
-
-    def __contains__(self, name: Any) -> bool:
-        try:
-            return self[name] is not None
-        except KeyError:
-            return False
+    "dose (mM)" also finds "dose" or "dose (µM)", in mM. A plain "dose" finds it in any one unit.
+    """
+    if name in conditions:
+        return conditions[name]
+    (stem, unit), found = _stem_and_unit(name), []
+    for own, values in conditions.items():
+        own_stem, own_unit = _stem_and_unit(own)
+        if own_stem == name:
+            found.append(values)
+        elif unit and stem in (own, own_stem):
+            found.append(in_unit(values, unit, bare=unit if stem == own else own_unit))
+    return found[0] if len(found) == 1 else ()
 
 
 def _stem_and_unit(name: str) -> tuple[str, str]:
@@ -82,7 +76,7 @@ def as_conditions(given: Any, runs: int) -> Conditions:
         )
     if getattr(given, "ndim", 0) == 1 and given.name is not None and len(given) == runs > 1:
         given = {given.name: given}  # one column of a table
-    return _InAnyUnit({str(name): _column(name, values, runs) for name, values in given.items()})
+    return {str(name): _column(name, values, runs) for name, values in given.items()}
 
 
 def _column(name: str, given: Any, runs: int) -> tuple[Any, ...]:

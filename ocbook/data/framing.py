@@ -11,7 +11,7 @@ import numpy as np
 
 from ocbook._base import Array, listed, require_count
 from ocbook.data.channels import ExtrapolationWarning
-from ocbook.data.conditions import as_conditions
+from ocbook.data.conditions import as_conditions, values_of
 from ocbook.data.trajectories import Trajectories
 
 WIDE = 20  # greatest over least positive value, from which a condition is taken by its logarithm
@@ -141,8 +141,9 @@ class Framing:
 
     def codes(self, given: Any, runs: int) -> Array:
         """Those rows for each run, (runs, rows). Conditions that the model lacks are ignored."""
-        known = as_conditions(given, runs) if self.conditions else {}
-        if missing := tuple(each.name for each in self.conditions if each.name not in known):
+        given = as_conditions(given, runs) if self.conditions else {}
+        known = {each.name: values_of(given, each.name) for each in self.conditions}
+        if missing := tuple(name for name, values in known.items() if not values):
             raise ValueError(
                 f"This model needs the conditions of each run, and {listed(missing)} is missing. "
                 f"Give conditions={{{missing[0]!r}: ...}}."

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ocbook.data.conditions import values_of
 from ocbook.data.labels import order_of
 from ocbook.data.trajectories import Trajectories
 
@@ -21,8 +22,11 @@ def joined(first: Trajectories, second: Trajectories) -> Trajectories:
     if first.output_names != second.output_names:
         unread = (np.full((length, len(first.output_names)), np.nan) for length in second.lengths)
         changes["outputs"] = (*first.outputs, *unread)
-    shared = [name for name in first.conditions if name in second.conditions]
-    conditions = {name: (*first.conditions[name], *second.conditions[name]) for name in shared}
+    conditions = {
+        name: values + more
+        for name, values in first.conditions.items()
+        if (more := values_of(second.conditions, name))
+    }
     return replace(first, conditions=conditions, **changes)
 
 
