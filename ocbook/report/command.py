@@ -17,7 +17,7 @@ from ocbook.data.trajectories import Trajectories
 from ocbook.report.assessment import require_assessable
 from ocbook.report.wording import extent
 from ocbook.tables.tables import read_table
-from ocbook.tables.wells import holds_wells, read_wells
+from ocbook.tables.wells import read_wells
 
 KEYWORD = re.compile(
     r"(?<![\w'])(time|dt|resample|time_format|time_unit|decimal|sheet|encoding|start|conditions|plate_map)="
@@ -86,7 +86,7 @@ def _report(
     reading = {name: value for name, value in given.items() if value not in (None, "", [])}
     # Reading the tables here as well as in the notebook shows a mistake in them at once.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        reader = _reader(tables, reading)
+        reader = _reader(reading)
         data = read(reader, tables, reading)
         if test:
             matched(read(reader, test, reading), data, "--test", "the data")
@@ -114,18 +114,15 @@ def read(reader: str, files: list[str], reading: dict[str, Any]) -> Trajectories
     return (read_wells if reader == "read_wells" else read_table)(source, **reading)
 
 
-def _reader(tables: list[str], reading: dict[str, Any]) -> str:
-    """The function that reads these files: an export has no columns for times and runs to name."""
+def _reader(reading: dict[str, Any]) -> str:
+    """The function that reads the files: an export has no columns for times and runs to name."""
     named = [name for name in ("time", "dt", "trajectory", "inputs") if name in reading]
     if "plate_map" in reading and named:
         raise ValueError(
             f"--plate-map is for an export with a column per well, which needs no --{named[0]}. "
             "Leave that out, or give a table's own columns with --conditions."
         )
-    channels = [*reading.get("states", ()), *reading.get("outputs", ())]
-    file = {name: reading[name] for name in ("sheet", "encoding") if name in reading}
-    wells = "plate_map" in reading or (not named and holds_wells(tables[0], channels, **file))
-    return "read_wells" if wells else "read_table"
+    return "read_table" if named else "read_wells"
 
 
 def _pair(text: str) -> tuple[str, float]:

@@ -1,4 +1,4 @@
-"""A column's cells as numbers, the names of runs or conditions. An error names the row."""
+"""A column's cells as numbers. An error names the row."""
 
 from __future__ import annotations
 
@@ -12,9 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ocbook._base import Array, listed
-from ocbook.data.conditions import AMOUNT
 from ocbook.tables.header import PASTED, loose
-from ocbook.tables.units import SURE
 
 MISSING = ("", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "NULL", "null", "None")
 NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
@@ -32,7 +30,7 @@ def blank(column: pd.Series, words: tuple[str, ...] = MISSING) -> pd.Series:
     """Which cells hold no value."""
     if column.dtype.kind != "O":
         return column.isna()
-    return column.isna() | as_text(column).isin(words)
+    return column.isna() | column.isin([c for c in column.unique() if str(c).strip() in words])
 
 
 def decimal_mark(table: pd.DataFrame, point_is_usual: bool) -> str | None:
@@ -92,81 +90,28 @@ def _number(cell: object, decimal: str) -> float:
     return float(text.replace(",", "."))
 
 
-def run_labels(column: pd.Series) -> tuple[Array, list[str]]:
-    """Each row's run number, and the runs' names in natural order: A2 comes before A10."""
-    require_filled(column, blank(column, ("",)), "the name of its run")
-    codes, cells = pd.factorize(column)
-    spelt = [*map(_label, cells)]
-    names = sorted(set(spelt), key=lambda name: (re.sub(r"\d+", _padded, name), name))
-    return pd.Index(names).get_indexer(spelt)[codes], names
+def with_empty_rows(table: pd.DataFrame, trajectory: list[str]) -> pd.DataFrame:
+    """Where only the row tells the time, closing a gap would make every later sample early.
 
-
-def _label(cell: object) -> str:
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
-
-
-def numbers_or_labels(column: pd.Series, decimal: str) -> pd.Series:
-    """A condition's cells, less the blank ones. Among labels, NA and None are labels too."""
-    written = column[~blank(column)]
-    words = [cell for cell in map(_label, written.unique()) if not NUMBER.fullmatch(cell)]
-    if not words:
-        return pd.Series(numbers(written, decimal), written.index)
-    if 2 * len(words) < written.nunique():
-        warnings.warn(
-            f"Condition {column.name!r} holds {words[0]!r} among numbers, so all are taken as "
-            "labels, in no order. If it is a quantity, write only numbers.",
-            stacklevel=1,
-        )
-    # 1mM and 1 mM will become one number.
-    words = [] if all(map(AMOUNT.fullmatch, words)) and any(map(SURE.search, words)) else words
-    spelt = {loose(word): word for word in words}
-    if twins := [word for word in words if spelt[loose(word)] != word]:
-        warnings.warn(
-            f"Condition {column.name!r} has both {twins[0]!r} and {spelt[loose(twins[0])]!r}, "
-            "which count as different labels. If they are one, spell them alike.",
-            stacklevel=1,
-        )
-    return column[~blank(column, ("",))].astype(object).map(_label)
-
-
-def per_run(column: pd.Series, run: Array, names: list[str], decimal: str) -> list[float | str]:
-    """Each run's one value of a condition, which need not be repeated in every row."""
-    values = numbers_or_labels(column, decimal).reindex(column.index)
-    runs = values.groupby(run)
-    if (lacking := runs.count() == 0).any():
-        raise ValueError(
-            f"Run {names[lacking.idxmax()]!r} has no value in column {column.name!r}. Give every "
-            "run a number or a label, such as 0 for no dose."
-        )
-    remedy = "Give what changes as an input, or as trajectory a column that tells the runs apart"
-    changed = values.notna() & (values != runs.transform("first"))
-    refuse(column, changed, "differs from the condition earlier in its run", remedy)
-    return runs.first().tolist()
-
-
-def with_empty_rows(table: pd.DataFrame) -> pd.DataFrame:
-    """Where only the row tells the time, closing a gap would make every later sample early."""
+    Empty rows above one that names its run only set it off.
+    """
     rows = pd.RangeIndex(table.index[0], table.index[-1] + 1)
-    if len(empty := rows.difference(table.index)):
+    empty = rows.difference(table.index)
+    for name in trajectory:
+        empty = empty[blank(table[name], ("",)).to_numpy()[table.index.searchsorted(empty)]]
+    if len(empty):
         warnings.warn(
             f"Rows {listed(tuple(map(str, empty)))} are empty. With no column of times, each "
             "counts as a sample that was not measured. Delete any that is not one.",
             stacklevel=4,
         )
-    return table.reindex(rows)
+    return table.reindex(table.index.union(empty))
 
 
-def _padded(digits: re.Match[str]) -> str:
-    return digits[0].zfill(20)
-
-
-def require_filled(column: pd.Series, empty: pd.Series, what: str) -> None:
+def require_filled(column: pd.Series, empty: pd.Series, remedy: str) -> None:
     """Refuse a column that has any ``empty`` cell."""
     if empty.any():
-        raise ValueError(
-            f"Row {empty.idxmax()} has no value in column {column.name!r}. Every sample needs "
-            f"{what}. Fill the cell in, or delete the row if it holds totals or a note."
-        )
+        raise ValueError(f"Row {empty.idxmax()} has no value in column {column.name!r}. {remedy}.")
 
 
 def refuse(column: pd.Series, wrong: ArrayLike, fault: str, remedy: str) -> None:

@@ -42,8 +42,8 @@ def titled_blocks(sheets: dict[str, Lines]) -> dict[str, Block]:
         raise ValueError(
             "The file has no kinetic block, which is a time and wells such as A1 and A2, with a "
             "row or a column for each read. Export such a table with its times and well "
-            "positions, or use read_table if there is a row for each well and time. Blocks "
-            f"found that show one read as a plate: {listed(tuple(grids))}."
+            "positions, or if there is a row for each sample, read it as a table, with time= or "
+            f"dt=. Blocks found that show one read as a plate: {listed(tuple(grids))}."
         )
     counts = Counter(title for title, _ in found)
     return {

@@ -35,7 +35,8 @@ def times(
     column: pd.Series, run: Array, decimal: str, time_format: str | None, unit: str
 ) -> tuple[Array, float, str]:
     """Times, the step of their last digit, and their unit. The first cell sets the kind."""
-    require_filled(column, blank(column), "a time")
+    remedy = "Give every sample a time, and delete rows of totals or notes"
+    require_filled(column, blank(column), remedy)
     first = str(column.iloc[0]).strip()
     if column.dtype.kind in "mM":
         elapsed = (column - column.min() if column.dtype.kind == "M" else column).dt.total_seconds()

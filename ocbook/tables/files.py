@@ -52,7 +52,8 @@ def read_columns(
         raise TypeError(f"source is a {type(source).__name__}. Give a file's path or a DataFrame.")
     elif (path := Path(source).expanduser()).suffix.lower() in SUFFIXES:
         with worksheets(path, sheet, MOST_BYTES) as pages:
-            table = named_columns(pages, names, min(MOST_ROWS, MOST_VALUES // len(names)) + 1)
+            most = min(MOST_ROWS, MOST_VALUES // len(names)) + 1
+            table = named_columns(pages, names, [c for c in conditions if c not in texts], most)
         require_size(len(table), len(names))
     else:
         with opened(path, encoding, MOST_BYTES) as file:

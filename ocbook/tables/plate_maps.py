@@ -10,20 +10,12 @@ import pandas as pd
 
 from ocbook._base import listed
 from ocbook.tables.blocks import Lines, as_table, grid_corners, well_name
-from ocbook.tables.cells import decimal_mark, numbers_or_labels
+from ocbook.tables.cells import decimal_mark
 from ocbook.tables.header import locate, loose
+from ocbook.tables.labels import marked_blank, numbers_or_labels
 
 # These would tell replicates apart, so they count only when asked for.
 NO_CONDITION = re.compile(r"row|col(umn)?|rep(licate)?s?|notes?|comments?|remarks?|index|")
-NO_CELLS = re.compile(
-    r"(?i)(.*[ _-])?(blanks?|blk)[ _-]*\d*|blank[ _-].*|empty([ _-]*wells?)?|unused"
-    r"|no[ _-]*cells?|(only[ _-]*)?medi(um|a)([ _-]*(only|alone))?"
-)
-# Beside one of these, or in every well, "medium" is a level.
-GRADE = re.compile(
-    r"(?i)(very.?)?(low?|hi(gh)?|weak|strong|small|large|big|slow|fast|short|long|poor|rich|light"
-    r"|heavy|soft|hard|mild|severe|dim|bright|min|max)(e?r|e?st)?"
-)
 
 
 def well_conditions(
@@ -46,18 +38,11 @@ def well_conditions(
     table = pd.DataFrame(
         {name: columns[k] for name, k in zip(names, locate(titles, names), strict=True)}
     )
-    marks = {well: word for column in columns for well, word in _marks(column).items()}
+    marks = {well: word for column in columns for well, word in marked_blank(column).items()}
     table = table[~table.index.isin(marks)]
     decimal = decimal or decimal_mark(table, point_is_usual) or "."
     values = {name: numbers_or_labels(table[name], decimal) for name in names}
     return pd.DataFrame(values).dropna(axis=1, how="all"), marks
-
-
-def _marks(column: pd.Series) -> dict[str, str]:
-    level = "medium" if any(map(GRADE.fullmatch, column)) or column.nunique() == 1 else ""
-    return {
-        w: cell for w, cell in column.items() if NO_CELLS.fullmatch(cell) and loose(cell) != level
-    }
 
 
 def _grids(lines: Lines, sheet: str) -> Iterator[pd.Series]:

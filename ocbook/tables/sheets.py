@@ -6,7 +6,6 @@ import csv
 import os
 import re
 from collections.abc import Iterable
-from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -27,23 +26,27 @@ def read_lines(
     sheet: str | None,
     encoding: str,
     errors: str = "strict",
-    most: int | None = None,
+    unmerge: bool = False,
 ) -> tuple[dict[str, Lines], bool]:
-    """The first ``most`` rows of each sheet, and whether a point is the usual decimal mark."""
+    """The rows of each sheet, and whether a point is the usual decimal mark.
+
+    With ``unmerge``, a workbook's merged cell gives its value to every cell that it covers.
+    """
     if isinstance(source, pd.DataFrame):
         frame = source.reset_index(drop=source.index.dtype.kind == "i")
         return {"condition": _lines([frame.columns, *frame.to_numpy(object, na_value=None)])}, True
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"A {type(source).__name__} was given for a file. Give one file's path.")
     path = Path(source).expanduser()
-    limit = files.MOST_BYTES if most else MOST_BYTES
     if path.suffix.lower() in workbooks.SUFFIXES:
-        with workbooks.worksheets(path, sheet, limit) as pages:
-            return {
-                title: own for title, page in pages.items() if (own := _lines(page(0, most)))
-            }, True
-    with files.opened(path, encoding, limit, errors) as file:
-        rows = [row.removeprefix("\ufeff") for row in islice(file, most)]
+        with workbooks.worksheets(path, sheet, MOST_BYTES) as pages:
+            filled = {
+                title: _lines(workbooks.unmerged(page.rows(), page.merged() if unmerge else []))
+                for title, page in pages.items()
+            }
+        return {title: lines for title, lines in filled.items() if lines}, True
+    with files.opened(path, encoding, MOST_BYTES, errors) as file:
+        rows = [row.removeprefix("\ufeff") for row in file]
         if "\0" in (opening := "".join(rows[:1000])):
             raise UnicodeError
     # The separator is the one that sets off wells, or the letters of a plate's rows.

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -56,7 +55,8 @@ def read_table(
         dt: The time between a run's rows, if there is no such column.
         states, outputs, inputs: Their columns. Spaces and letter case need not match. A column
             may be both a state and an output. With no states, the outputs stand in for them.
-        trajectory: The column that names each row's run. Without it a table is one run.
+        trajectory: The column that names each run, in every row or only in its first. Without it
+            a table is one run. Runs whose name or a condition is ``blank`` are left out.
         conditions: Columns that keep one number or label through a run, such as a dose. A
             unit joins the name: ``0.1 mM`` under ``dose`` is 0.1 of ``dose (mM)``.
         resample: Interpolate onto this interval, filtering out motion too fast for it.
@@ -74,7 +74,9 @@ def read_table(
     >>> data.dt, data.lengths, data.cuts
     (2.0, (3, 2), 1)
     """
-    from ocbook.tables import cells, clock, files  # these import pandas, which is slow
+    import pandas as pd  # slow to import
+
+    from ocbook.tables import cells, clock, files, labels
 
     states = as_names(states)
     roles = channel_roles(states, outputs, inputs)
@@ -84,25 +86,37 @@ def read_table(
             "Give either time=, the column of times, or, for a table without one, dt=, the time "
             "between its rows."
         )
-    clocks, labels, settings = map(as_names, (time, trajectory, conditions))
+    clocks, naming_runs, settings = map(as_names, (time, trajectory, conditions))
     channels = [*dict.fromkeys(roles["x"] + roles["y"]), *roles["u"]]
-    names = [*clocks, *channels, *labels, *(name for name in settings if name not in labels)]
-    texts = clocks + labels if time_format else labels
+    keys = [*dict.fromkeys(naming_runs + settings)]
+    names, texts = clocks + channels + keys, clocks * bool(time_format) + naming_runs
+    sources = _titled(source if isinstance(source, list | tuple) else [source])
+    several = len(sources) > 1
 
-    def read(source: Source) -> tuple[Samples, str]:
+    def read(title: str, source: Source) -> tuple[Samples, str] | None:
+        """A table's samples and their unit of time, unless it holds only blanks."""
         table, mark = files.read_columns(source, names, texts, settings, decimal, sheet, encoding)
-        if not clocks + labels:
-            table = cells.with_empty_rows(table)
-        run, run_names = (
-            cells.run_labels(table[labels[0]]) if labels else (np.zeros(len(table), int), ["1"])
-        )
+        if not clocks:
+            table = cells.with_empty_rows(table, naming_runs)
+        elif naming_runs and cells.blank(table[clocks[0]]).mean() >= 1 / 2:
+            table[clocks[0]] = labels.carried_down(table[clocks[0]])  # one time for several runs
+        written = table[naming_runs[0]] if naming_runs else pd.Series(title, table.index)
+        named = labels.run_names(written)
+        blanks, marks = labels.blank_runs(named, table[keys])
+        labels.report_blanks("table", "run", marks, none_left=blanks.all() and not several)
+        if blanks.all():
+            return None
+        table, (run, run_names) = table[~blanks], labels.numbered_runs(named[~blanks])
         if dt is None:
             times, tick, unit = clock.times(table[clocks[0]], run, mark, time_format, time_unit)
+            labels.refuse_unnamed_runs(written[~blanks], times)
         else:
             times, tick, unit = float(dt) * table.groupby(run).cumcount().to_numpy(), 0, time_unit
         values = {name: cells.numbers(table[name], mark) for name in channels}
         x, y, u = (np.reshape([values[n] for n in roles[kind]], (-1, len(run))).T for kind in "xyu")
-        constants = {name: cells.per_run(table[name], run, run_names, mark) for name in settings}
+        constants = {name: labels.per_run(table[name], run, run_names, mark) for name in settings}
+        if several and naming_runs:
+            run_names = [f"{title}: {name}" for name in run_names]
         samples = Samples(table.index.to_numpy(), run, times, x, y, u, run_names, constants)
         samples = samples[np.lexsort((times, run))]
         del table, values, x, y, u
@@ -110,17 +124,15 @@ def read_table(
         strays.warn_of_misspelling(samples)
         return unrounded(samples, tick, must_fit=resample is None), unit
 
-    sources = _titled(source if isinstance(source, list | tuple) else [source])
     parts, units = [], set()
     for title, each in sources.items():
-        with naming(repr(title) if len(sources) > 1 else ""):
-            part, unit = read(each)
-        if len(sources) > 1:
-            own = [f"{title}: {name}" for name in part.run_names] if labels else [title]
-            part = replace(part, run_names=own)
-        parts.append(part)
-        units.add(unit)
+        with naming(repr(title) if several else ""):
+            if found := read(title if several else "1", each):
+                parts.append(found[0])
+                units.add(unit := found[1])
         files.require_size(sum(len(part.run) for part in parts), len(names))
+    if not parts:
+        raise ValueError("Every run is marked as blank. To fit them, give them another label.")
     if len(units) > 1:
         raise ValueError("Some files have clock times, and others numbers. Give their time_unit=.")
     if not unit and (heading := re.search(r"[(\[](ms|s|min|h|d)[)\]]", "".join(clocks))):

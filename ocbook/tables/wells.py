@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,8 +23,6 @@ from ocbook.tables.tables import (
 
 if TYPE_CHECKING:
     import pandas as pd
-
-OPENING = 500  # rows; an export's first block starts within these
 
 
 def read_wells(
@@ -80,6 +77,11 @@ def read_wells(
     found = channels.titled_blocks(lines)
     names = [*dict.fromkeys(roles["x"] + roles["y"])]
     if list(found) == [""] and len(names) == 1:
+        if loose(names[0]) in map(loose, found[""].header):
+            raise ValueError(
+                f"{names[0]!r} is a column, so this is no export with a column per well. Read it "
+                "as a table, with time= or dt=."
+            )
         found = {names[0]: found[""]}
     titles = {name: channels.choose(found, name) for name in names}
     blocks = {title: block for title, block in found.items() if title in titles.values()}
@@ -103,7 +105,7 @@ def read_wells(
     settings = {}
     if plate_map is not None:
         with naming("'plate_map'"):
-            lines, point_is_usual = sheets.read_lines(plate_map, None, encoding)
+            lines, point_is_usual = sheets.read_lines(plate_map, None, encoding, unmerge=True)
             asked = as_names(conditions)
             known, marks = plate_maps.well_conditions(lines, asked, decimal, point_is_usual)
             known = _described_wells(known.reindex(wells), marks)
@@ -123,14 +125,11 @@ def read_wells(
 
 def _described_wells(known: pd.DataFrame, marks: dict[str, str]) -> pd.DataFrame:
     """The wells that have cells and every condition."""
-    if blanks := {well: repr(marks[well]) for well in known.index if well in marks}:
-        words = listed(tuple(dict.fromkeys(blanks.values())))
-        fault = f"The plate map marks wells {listed(tuple(blanks))} as {words}"
-        remedy = "If they hold cells, give them another label."
-        if len(blanks) == len(known):
-            raise ValueError(f"{fault}, which leaves no well. {remedy}")
-        warnings.warn(f"{fault}, so they are left out, not subtracted. {remedy}", stacklevel=3)
-        known = known.drop(list(blanks))
+    from ocbook.tables.labels import report_blanks
+
+    blanks = {well: marks[well] for well in known.index if well in marks}
+    report_blanks("plate map", "well", blanks, none_left=len(blanks) == len(known))
+    known = known.drop(list(blanks))
     lacking = known.isna().any(axis=1) | known.empty
     fault = (
         f"The plate map gives no {' or '.join(map(repr, known.columns[known.isna().any()]))} for "
@@ -142,17 +141,3 @@ def _described_wells(known: pd.DataFrame, marks: dict[str, str]) -> pd.DataFrame
     if lacking.any():
         warnings.warn(f"{fault}, so they are left out. {remedy}", stacklevel=3)
     return known[~lacking]
-
-
-def holds_wells(
-    path: str | os.PathLike[str],
-    names: Iterable[str],
-    sheet: str | None = None,
-    encoding: str = "utf-8",
-) -> bool:
-    """Whether a file opens like a kinetic export, and not like a table with columns ``names``."""
-    from ocbook.tables import blocks, sheets
-
-    lines, _ = sheets.read_lines(path, sheet, encoding, errors="replace", most=OPENING)
-    found = [block for each in lines.values() for block in blocks.find_blocks(each)]
-    return bool(found) and {*map(loose, names)}.isdisjoint(map(loose, found[0].header))

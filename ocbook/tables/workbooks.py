@@ -1,25 +1,63 @@
-"""The named columns of an xlsx workbook, or all its cells."""
+"""The cells of an xlsx workbook."""
 
 from __future__ import annotations
 
 import datetime
+import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import openpyxl
 import pandas as pd
+from openpyxl.utils import range_boundaries
 
 from ocbook._base import listed
-from ocbook.tables.header import HEADER_ROWS, UNITS_ROWS, Rows, find_header, first_sample, locate
+from ocbook.tables.header import HEADER_ROWS, UNITS_ROWS, find_header, first_sample, locate
 
 SUFFIXES = (".xlsx", ".xlsm")
-Page = Callable[..., Rows]  # the rows from a start to a stop, and perhaps only some columns
+MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+Span = tuple[int, int, int, int]  # the first and last column and row: left, top, right, bottom
+
+
+@dataclass(frozen=True)
+class Page:
+    """A worksheet, which is read as it is needed."""
+
+    path: Path
+    sheet: Any
+
+    def rows(
+        self, start: int = 0, stop: int | None = None, columns: list[int] | None = None
+    ) -> list[list[object]]:
+        """The rows from a start to a stop, and perhaps only some columns."""
+        with _unpacking(self.path):
+            self.sheet.reset_dimensions()  # some programs record them wrongly
+            width, epoch = max(columns) + 1 if columns else None, self.sheet.parent.epoch
+            rows = islice(self.sheet.iter_rows(max_col=width, values_only=True), start, stop)
+            return [[_elapsed(row[j], epoch) for j in columns or range(len(row))] for row in rows]
+
+    def merged(self) -> list[Span]:
+        """The merged cells, counted from 0. openpyxl lists them only if it loads every cell."""
+        with _unpacking(self.path), self.sheet._get_source() as source:
+            spans = (range_boundaries(ref.decode()) for ref in MERGED.findall(source.read()))
+            return [(left - 1, top - 1, right - 1, end - 1) for left, top, right, end in spans]
+
+
+def unmerged(rows: list[list[object]], spans: list[Span]) -> list[list[object]]:
+    """These rows, with each span's first cell repeated across it. Empty rows stay empty."""
+    for left, top, right, bottom in spans:
+        first = [cell for row in rows[top : top + 1] for cell in row[left : left + 1]] or [None]
+        for row in rows[top : bottom + 1]:
+            if any(cell is not None for cell in row):
+                row += [None] * (left - len(row))
+                row[left : right + 1] = first * (right + 1 - left)
+    return rows
 
 
 def require_bytes(size: int, subject: str, most: int) -> None:
@@ -36,34 +74,27 @@ def worksheets(path: Path, sheet: str | None, most_bytes: int) -> Iterator[dict[
 
     openpyxl is asked directly, because pandas would read an error such as #DIV/0! as a gap.
     """
-
-    def rows(page: Any, start: int, stop: int | None, columns: list[int] | None = None) -> Rows:
-        with _unpacking(path):
-            page.reset_dimensions()  # some programs record them wrongly
-            width = max(columns) + 1 if columns else None
-            return [
-                [_elapsed(row[j], book.epoch) for j in columns or range(len(row))]
-                for row in islice(page.iter_rows(max_col=width, values_only=True), start, stop)
-            ]
-
     with path.open("rb") as file:
         with _unpacking(path):
             size = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
         require_bytes(size, f"Unpacked, {path.name!r}", most_bytes)
         with _unpacking(path):
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        pages: dict[str, Page] = {
-            p.title: partial(rows, p) for p in book.worksheets if sheet in (None, p.title)
-        }
+        pages = {p.title: Page(path, p) for p in book.worksheets if sheet in (None, p.title)}
         if not pages:
             titles = listed(tuple(map(repr, book.sheetnames)))
             raise ValueError(f"There is no sheet {sheet!r}. The sheets are {titles}.")
         yield pages
 
 
-def named_columns(pages: dict[str, Page], names: Sequence[str], most: int) -> pd.DataFrame:
-    """Up to ``most`` rows of the one sheet that has all these columns."""
-    heads = {title: page(0, HEADER_ROWS + UNITS_ROWS) or [()] for title, page in pages.items()}
+def named_columns(
+    pages: dict[str, Page], names: Sequence[str], conditions: list[str], most: int
+) -> pd.DataFrame:
+    """Up to ``most`` rows of the one sheet that has all these columns.
+
+    Among ``conditions``, a merged cell fills its rows, as it may span several runs.
+    """
+    heads = {title: page.rows(0, HEADER_ROWS + UNITS_ROWS) or [[]] for title, page in pages.items()}
     headers = {title: find_header(head, names) for title, head in heads.items()}
     if len(complete := [title for title in pages if headers[title][1] == len(names)]) > 1:
         raise ValueError(
@@ -74,7 +105,14 @@ def named_columns(pages: dict[str, Page], names: Sequence[str], most: int) -> pd
     top, _ = headers[sheet]
     positions = locate(heads[sheet][top], names)
     first = first_sample(heads[sheet], top, positions)
-    cells = pages[sheet](first, first + most, positions)
+    cells = pages[sheet].rows(first, first + most, positions)
+    place = {positions[k]: k for k, name in enumerate(names) if name in conditions}
+    spans = [
+        (place[left], top - first, place[left], bottom - first)
+        for left, top, _, bottom in (pages[sheet].merged() if place else [])
+        if left in place and top >= first
+    ]
+    cells = unmerged(cells, spans)
     return pd.DataFrame(cells, range(first + 1, first + 1 + len(cells)), names, dtype=object)
 
 

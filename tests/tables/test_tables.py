@@ -81,6 +81,11 @@ SAVED = {
     "units": csv().replace("\n", "\ns,,mm,1/s,1,[%]\n", 1),
     "two rows of units": GERMAN.replace("\n", "\n;;m;m2;;V\n;;mean;mean;mean;set\n", 1),
     "a note over two lines": csv(clean().assign(note="lid off,\nsee page 2, top")),
+    "named in the first row only": csv(clean().assign(well=lambda t: t.well.drop_duplicates())),
+    "one run named so": csv(clean().assign(well=lambda t: t.well[:7])),
+    "one time for both runs": csv(
+        clean().sort_values("t").assign(t=lambda table: table.t.drop_duplicates())
+    ),
     "NA": csv(na_rep="#N/A"),
     "all at once": "\ufeffTitle;;\r\n;;\r\n"
     + GERMAN.replace("well", "WELL ").replace("\n", "\r\n\r\n"),
@@ -101,6 +106,8 @@ def test_a_file_gives_the_same_runs_however_it_was_saved(read, way):
         lambda table: pd.concat([pd.DataFrame([["s", pd.NA, *"mmVV"]], columns=[*table]), table]),
         lambda table: table.astype({"well": "category"}).set_axis([0] * 12),
         lambda table: table.astype(object).map(str),
+        lambda table: table.assign(well=table.well.drop_duplicates()),
+        lambda table: table.assign(well=table.well.drop_duplicates()).astype({"well": "category"}),
     ],
 )
 def test_a_data_frame_gives_the_same_runs_and_is_left_alone(change):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ocbook as oc
 from ocbook.tables import sheets
-from ocbook.tables.wells import holds_wells, read_wells
+from ocbook.tables.wells import read_wells
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
@@ -111,7 +111,6 @@ LAYOUTS = {
 def test_every_layout_gives_the_same_wells(tmp_path, layout, form):
     path = save(tmp_path / form[0], LAYOUTS[layout], *form[1:])
     assert_is_plate(read_wells(path, **ROLES))
-    assert holds_wells(path, ["GFP", "OD600"])
 
 
 def test_a_spreadsheet_may_wrap_the_hours_and_drop_the_quotes(tmp_path):
@@ -172,8 +171,9 @@ def test_a_name_must_find_one_block(tmp_path):
 def test_other_files_are_told_apart(tmp_path, monkeypatch):
     long = [["well", "t", "OD"], *([well, t, 0.1] for well in WELLS for t in range(3))]
     tanks = [["time", "H1", "H2", "flow"], *([t, 1, 2, 3] for t in range(5))]
-    assert not holds_wells(save(tmp_path / "a.csv", long, ","), ["OD"])
-    assert not holds_wells(save(tmp_path / "a.csv", tanks, ","), ["flow"])
+    for rows, name in (long, "OD"), (tanks, "flow"), (tanks, "H1"):
+        with pytest.raises(ValueError, match="as a table, with time= or dt="):
+            read_wells(save(tmp_path / "a.csv", rows, ","), states=name)
     with pytest.raises(ValueError, match=r"no kinetic block.*'Read 1:600' \(row 2\)"):
         read_wells(save(tmp_path / "a.txt", [["Read 1:600"], *GRID]), states="600")
     path = save(tmp_path / "a.asc", magellan(), encoding="utf-16")
@@ -214,6 +214,22 @@ MAPS = {
 def test_every_plate_map_gives_the_same_conditions(tmp_path, layout, form):
     plate_map = save(tmp_path / form[0], MAPS[layout], *form[1:])
     data = read_wells(save(tmp_path / "a.txt", gen5()), **ROLES, plate_map=plate_map)
+    assert data.conditions == {"dose": DOSES, "strain": STRAINS}
+
+
+@pytest.mark.parametrize(
+    ("rows", "spans"),
+    [
+        ([*DOSE, [], ["strain"], *STRAIN], ["B2:B3", "B13:K13", "B14:K14", "A11:M11"]),
+        ([["Plate 7"], *TABLE], ["A1:D1", "C3:C5", "C6:C8"]),
+    ],
+)
+def test_a_merged_cell_in_a_map_holds_for_every_well_that_it_covers(tmp_path, rows, spans):
+    book = openpyxl.load_workbook(save(tmp_path / "m.xlsx", rows))
+    for span in spans:
+        book.active.merge_cells(span)
+    book.save(tmp_path / "m.xlsx")
+    data = read_wells(save(tmp_path / "a.txt", gen5()), **ROLES, plate_map=tmp_path / "m.xlsx")
     assert data.conditions == {"dose": DOSES, "strain": STRAINS}
 
 
@@ -319,5 +335,5 @@ def test_the_remedy_for_a_column_per_culture_works(tmp_path, name):
     assert oc.read_table(path, time="Time (h)", states="WT rep1").time_unit == "h"
     path = save(path, [["Time (h)", "A1", "A2", "A3"], *rows], ",")
     data = read_wells(path, states="OD600")
-    assert holds_wells(path, ["OD600"]) and (data.dt, data.time_unit) == (1, "h")
+    assert (data.dt, data.time_unit) == (1, "h")
     assert_allclose(np.hstack(data.states), OD[:, :3])
