@@ -22,7 +22,7 @@ from ocbook.estimation.covariances import measure_uncertainty
 from ocbook.fitting.batches import draw_pairs, with_successors
 from ocbook.fitting.compression import compress
 from ocbook.fitting.constraints import causal, resting
-from ocbook.fitting.least_squares import lifted, solve
+from ocbook.fitting.least_squares import lifted, moved, solve
 from ocbook.fitting.samples import TYPICAL, Matrices, Samples
 from ocbook.fitting.thinning import per_sample, thinned
 from ocbook.models.choices import Choice, Choices
@@ -136,11 +136,7 @@ def _with_held_out_runs(task: Task, fit: Fit) -> Fit:
         solve(samples, features, known),
         solve(task.everything, features, chain(known, new)),
     )
-    K, W_h, B = (
-        getattr(matrices, name) + (getattr(after, name) - getattr(before, name))
-        for name in ("K", "W_h", "B")
-    )
-    added = Matrices(features, K, W_h, B)
+    added = moved(matrices, before, after)
     candidates = ("added", added), ("added, by least squares alone", after), ("left out", matrices)
     found = task.best("held-out runs", candidates, task.inspector.within(task.reach))
     return fit.then(found.value, found.choice)

@@ -18,6 +18,7 @@ from ocbook.choosing.task import GOOD_ENOUGH, Task
 from ocbook.data.framing import Framing
 from ocbook.data.matching import matched, require_trajectories
 from ocbook.data.trajectories import Trajectories
+from ocbook.data.windows import Windows
 from ocbook.models.choices import Choice, Choices
 from ocbook.models.forecaster import Forecaster
 from ocbook.models.koopman import Model
@@ -141,6 +142,34 @@ def long_enough(
     return train.at_least(delays), validation and validation.at_least(delays)
 
 
+def judge_of_models(
+    train: Trajectories, validation: Trajectories, delays: int, framing: Framing
+) -> Judge:
+    """The judge of finished models whose windows hold up to ``delays`` samples."""
+    train, filled, _, _ = completed(train, validation, framing)
+    ladder = _ladder(train, filled, 1, framing.start or None)
+    task = _reaching(train, None, [each for each in ladder if each <= delays], 1, framing)
+    windows = Windows.of((filled or validation).at_least(delays), delays, 1, framing)
+    slowest = task.everything.windows.time_scales.max()
+    return Judge.of(windows, "validation", slowest).within(task.reach)
+
+
+def _reaching(
+    train: Trajectories,
+    validation: Trajectories | None,
+    ladder: list[int],
+    stride: int,
+    framing: Framing,
+) -> Task:
+    """The task for the longest of these windows, knowing how far ahead it can be judged."""
+    task = _task(*long_enough(ladder[-1], train, validation), ladder[-1], stride, framing)
+    # Feedthrough left in the errors would pass for feedback. A short window tells them apart best.
+    short = _task(task.train, None, ladder[:2][-1], stride, framing).everything
+    if np.any(with_feedthrough(short)[0].windows.D):
+        task = replace(task, everything=with_feedthrough(task.everything)[0])
+    return with_reach(task)
+
+
 def _best_window(
     train: Trajectories,
     validation: Trajectories | None,
@@ -149,12 +178,7 @@ def _best_window(
     framing: Framing,
 ) -> tuple[Selected[Model], Judge]:
     """The best linear model of these windows, all forecasting the samples after the longest."""
-    longest = _task(*long_enough(ladder[-1], train, validation), ladder[-1], stride, framing)
-    # Feedthrough left in the errors would pass for feedback. A short window tells them apart best.
-    short = _task(longest.train, None, ladder[:2][-1], stride, framing).everything
-    if np.any(with_feedthrough(short)[0].windows.D):
-        longest = replace(longest, everything=with_feedthrough(longest.everything)[0])
-    longest = with_reach(longest)
+    longest = _reaching(train, validation, ladder, stride, framing)
     # A fifth of a short record tells nothing, and ten pairs to an entry leave little to overfit.
     if (held := longest.holding_out()).judge.margin > TELLING:
         longest = held

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import scipy
@@ -11,7 +12,9 @@ import scipy
 from ocbook._base import Array
 from ocbook.dictionaries import Features
 from ocbook.fitting.samples import Matrices, Samples
+from ocbook.models.koopman import Model
 
+Linear = TypeVar("Linear", Matrices, Model)
 RANK_TOLERANCE = 1e-11
 STRONG = 5  # instruments must predict a direction this many times better than chance
 CHUNK = 2048
@@ -42,6 +45,18 @@ def solve(samples: Samples, features: tuple[Features, ...], chunks: Iterable[Chu
     step = dynamics.solve()
     W_h = np.vstack([np.empty((0, size + 1)), *(fitted.solve() for _, fitted in readouts)])
     return samples.matrices(features, np.delete(step, np.s_[size:-1], 1), W_h, step[:, size:-1])
+
+
+def moved(fitted: Linear, before: Linear, after: Linear) -> Linear:
+    """K + K(after) − K(before) for least squares K(·), and W_h and B likewise.
+
+    So more samples join a fit without losing what training had gained on least squares.
+    """
+    K, W_h, B = (
+        getattr(fitted, name) + (getattr(after, name) - getattr(before, name))
+        for name in ("K", "W_h", "B")
+    )
+    return replace(fitted, K=K, W_h=W_h, B=B)
 
 
 def lifted(

@@ -7,14 +7,15 @@ which is then adjusted to forecast well.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import count
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import scipy
 
 from ocbook._base import Array
 from ocbook._linalg import modes_where
+from ocbook.choosing.judge import select
 from ocbook.data.subsets import at_random
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
@@ -51,26 +52,16 @@ def fit_generators(
     order = np.transpose([np.unique(mu, return_inverse=True)[1] for mu in points.T])
     order = order / np.maximum(order.max(axis=0), 1)
     kernel = np.exp(-scipy.spatial.distance.cdist(order, order, "sqeuclidean")) / len(points)
-    name, start = _start(samples, kernel, lift.decode.shape[1])
-    cost = np.exp(_loss(_neutral(start), samples)[0] - _loss(start, samples)[0])
-    grows = bool(cost > 2)
-    rates = _adjust(start if grows else _neutral(start), samples, checks, kernel, grows)
-    gain = np.exp(_loss(rates, checks)[0] - _loss(start, checks)[0])
+    start, first = _start(samples, kernel, lift.decode.shape[1])
+    candidates = ("removed", _neutral(start)), ("kept", start)
+    growth = select("growth", candidates, partial(_error, samples), "Training error", 1 / 2, 0)
+    grows = growth.choice.outcome == "kept"
+    iterates = _adjusted(growth.value, samples, kernel, grows)
     steps = max(s.pace * (len(s.true) - 1) for s in samples)
-    choices = [
-        Choice("start", name, "It had the best short forecasts for its smoothness in μ"),
-        Choice(
-            "growth",
-            "kept" if grows else "removed",
-            f"Removing it multiplies the error by {cost:.3g}",
-        ),
-        Choice(
-            "adjustment",
-            f"on {steps} steps ahead",
-            f"It multiplied the validation error by {gain:.3g}",
-        ),
-    ]
-    return np.concatenate([rates, readouts], axis=1), grows, choices
+    evidence = f"Error over {steps} samples of the validation runs"
+    found = select("adjustment", iterates, partial(_error, checks), evidence, enough=0)
+    choices = [first, growth.choice, found.choice]
+    return np.concatenate([found.value, readouts], axis=1), grows, choices
 
 
 def without_growth(rates: Array) -> Array:
@@ -96,7 +87,11 @@ def _loss(rates: Array, samples: list[Samples], horizon: int = HORIZON) -> tuple
     return np.log(total), np.array([gradient for _, gradient in parts]) / total
 
 
-def _start(samples: list[Samples], kernel: Array, rank: int) -> tuple[str, Array]:
+def _error(samples: list[Samples], rates: Array, horizon: int = HORIZON) -> float:
+    return float(np.exp(_loss(rates, samples, horizon)[0]))
+
+
+def _start(samples: list[Samples], kernel: Array, rank: int) -> tuple[Array, Choice]:
     """The best of a few regressions. The less smooth in μ one is, the more it must win by."""
     pairs = [s.pairs for s in samples]
 
@@ -109,25 +104,33 @@ def _start(samples: list[Samples], kernel: Array, rank: int) -> tuple[str, Array
     # log K = ∫₀¹ (K − I)(I + s(K − I))⁻¹ ds is exact when ψ closes, and erratic otherwise.
     nodes, weights = np.polynomial.legendre.leggauss(16)
     logarithm = np.tensordot(weights / 2, [midway((node + 1) / 2) for node in nodes], 1)
-    starts = [
-        ("smoothed", smoothed, 1),
-        ("trapezium", trapezium, 10),
-        ("logarithm", logarithm, 300),
-    ]
+    starts = {
+        "smoothed": (smoothed, 1),
+        "trapezium": (trapezium, 10),
+        "logarithm": (logarithm, 300),
+    }
     if known := [(s.now, s.slopes[:, :rank] / s.dt) for s in pairs if s.slopes is not None]:
         # With exact derivatives, this start makes the final error four times smaller.
-        starts.append(("derivatives", _regress(known), 10))
-    return min(starts, key=lambda s: _loss(s[1], samples, SHORT)[0] + np.log(s[2]))[:2]
+        starts["derivatives"] = _regress(known), 10
+    found = select(
+        "start",
+        starts.items(),
+        lambda start: _error(samples, start[0], SHORT) * start[1],
+        "Error of short forecasts, times a handicap for roughness in μ",
+        enough=0,
+    )
+    return found.value[0], found.choice
 
 
-def _adjust(
-    start: Array, samples: list[Samples], checks: list[Samples], kernel: Array, grows: bool
-) -> Array:
-    """Lower the forecast error by L-BFGS, and keep the iterate that does best on ``checks``."""
+def _adjusted(
+    start: Array, samples: list[Samples], kernel: Array, grows: bool
+) -> Iterator[tuple[str, Array]]:
+    """Lower the forecast error by L-BFGS. These are the start, every tenth iterate and the last."""
     # Steps that are smooth in μ keep the matrices alike enough to interpolate.
     pace = np.mean([s.pairs.dt * s.pace for s in samples])
     root = np.linalg.cholesky(kernel + ROUGHNESS * np.eye(len(kernel))) / pace
-    best, lowest, iteration = start, _loss(start, checks)[0], count(1)
+    kept: dict[int, Array] = {}
+    iteration = 0
 
     def rates_at(steps: Array) -> Array:
         return start + np.tensordot(root, steps.reshape(start.shape), 1)
@@ -137,24 +140,24 @@ def _adjust(
         return value, np.tensordot(root.T, gradient, 1).ravel()
 
     def keep(steps: Array) -> None:
-        nonlocal best, lowest
-        rates = rates_at(steps) if grows else _neutral(rates_at(steps))
-        if (error := _loss(rates, checks)[0]) < lowest:
-            best, lowest = rates, error
+        nonlocal iteration
+        if (iteration := iteration + 1) % 10 == 0:
+            kept[iteration] = steps
 
     steps = np.zeros(start.size)
-    for horizon, iterations in SCHEDULE.items():
-        steps = scipy.optimize.minimize(
+    for horizon, most in SCHEDULE.items():
+        steps = kept[iteration] = scipy.optimize.minimize(
             objective,
             steps,
             args=(horizon,),
-            jac=True,
             method="L-BFGS-B",
-            callback=lambda steps: None if next(iteration) % 10 else keep(steps),
-            options={"maxiter": iterations},
+            jac=True,
+            callback=keep,
+            options={"maxiter": most},
         ).x
-        keep(steps)
-    return best
+    yield "none", start
+    for number, steps in kept.items():
+        yield f"{number} iterations", rates_at(steps) if grows else _neutral(rates_at(steps))
 
 
 def _readouts(points: Array, lift: Coordinates, train: Sequence[Trajectories]) -> Array:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ocbook._base import Array, Result
+from ocbook.choosing.judge import select
 from ocbook.data.channels import mean_and_scale
 from ocbook.models.results import DivergenceWarning
 from ocbook.parametric.checks import as_real, as_runs, as_times, require_one_each, row_names
@@ -95,10 +96,11 @@ def choose_solver(
             return np.inf
         return np.sqrt(np.mean(np.vstack(misses) ** 2))
 
-    errors = np.array([error(candidate) for candidate in models])
-    if np.isinf(errors).all():
+    labelled = ((str(k), candidate) for k, candidate in enumerate(models))
+    found = select("solver", labelled, error, "Forecast error", enough=-np.inf)
+    if found.error == np.inf:
         raise ValueError(
             f"Each of the {len(models)} solvers left the operators undetermined or a forecast "
             "blowing up. Add stronger regularisation to solvers."
         )
-    return SolverChoice(models[errors.argmin()], tuple(solvers), errors)
+    return SolverChoice(found.value, tuple(solvers), np.array(found.errors))

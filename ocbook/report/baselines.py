@@ -24,7 +24,7 @@ MOST_RUNS, MEMORY, COMPARED = 500, 2000, 100
 
 def readings(windows: Windows) -> Array:
     """The states and then the outputs, one row per sample."""
-    return np.hstack([windows.x, windows.y])
+    return np.hstack([windows.measured, windows.y])
 
 
 def channels_of(model: Forecaster) -> Channels:

@@ -15,8 +15,8 @@ from ocbook.analysis.scores import windows_to_judge
 from ocbook.choosing.direct import fit_direct
 from ocbook.choosing.judge import Judge, Selected, select
 from ocbook.choosing.state_space import fit_state_space
-from ocbook.choosing.survey import with_reach
-from ocbook.choosing.task import GOOD_ENOUGH, Task
+from ocbook.choosing.task import GOOD_ENOUGH
+from ocbook.choosing.window import judge_of_models
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
 from ocbook.dictionaries import Polynomial
@@ -97,14 +97,9 @@ class Contest:
 
     def judge(self, model: Forecaster, runs: Trajectories) -> Judge:
         """The library's judge of these runs, for windows as long as this model's."""
-        train, runs = (part.at_least(model.delays) for part in (self.train, runs))
-        windows, slowest = windows_to_judge(model, runs), model.windows(train).time_scales.max()
-        # The margin goes by how long the runs are, whichever of their states were measured.
-        judge = Judge.of(replace(windows, x=np.nan_to_num(windows.x)), "validation", slowest)
-        judge = replace(judge, windows=windows).within(self.horizon or np.inf)
-        if not train.is_complete:
-            return judge
-        return judge.within(with_reach(Task.of(train, None, model.delays, 1, model.framing)).reach)
+        windows_to_judge(model, runs.at_least(model.delays))  # the test will need measured starts
+        judge = judge_of_models(self.train, runs, model.delays, model.framing)
+        return judge.within(self.horizon or np.inf)
 
     def refitted(self, label: str, data: Trajectories) -> Forecaster:
         """A candidate fitted again to these runs, unless that goes wrong."""

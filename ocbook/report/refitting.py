@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from ocbook.data.trajectories import Trajectories
 from ocbook.dictionaries import Compressed, Network, Polynomial, describe
 from ocbook.fitting.constraints import resting
-from ocbook.fitting.least_squares import lifted, solve
+from ocbook.fitting.least_squares import lifted, moved, solve
 from ocbook.fitting.samples import Samples
 from ocbook.models.forecaster import Forecaster
 from ocbook.models.koopman import Model
@@ -37,10 +36,7 @@ def has_network(model: Forecaster) -> bool:
 def solved_again(
     model: Forecaster, train: Trajectories, data: Trajectories, rest: Mapping[str, float] | None
 ) -> Model | str:
-    """The same network, with K + K(data) − K(train) for least squares K(·); or why not.
-
-    W_h and B change likewise. Adding the difference keeps what training gained on least squares.
-    """
+    """The same network, with its matrices ``moved`` from ``train`` to all the data; or why not."""
     if not isinstance(model, Model):
         return "The whole model is a network, which is not trained twice"
     channels = model.state_channels, model.output_channels, model.input_channels
@@ -52,11 +48,6 @@ def solved_again(
         samples = Samples(windows, *channels, model.dt, model.time_unit)
         found = solve(samples, model.features, lifted(samples, model.features, windows.rows))
         solutions.append(samples.model(resting(samples, found, rest) if rest else found))
-    before, after = solutions
-    K, W_h, B = (
-        getattr(model, name) + (getattr(after, name) - getattr(before, name))
-        for name in ("K", "W_h", "B")
-    )
-    again = replace(model, K=K, W_h=W_h, B=B)
+    again = moved(model, *solutions)
     grows = np.abs(again.eigenvalues).max() > np.abs(model.eigenvalues).max()
     return "Solved again, it would have grown faster" if grows else again

@@ -37,9 +37,10 @@ def chosen_scale(contest: Contest, test: Trajectories) -> tuple[list[str], tuple
 
 def _error_on_both_scales(model: Forecaster, judge: Judge, logs: Framing) -> float:
     """The geometric mean of a plain judge's error and that in logarithms, to favour neither."""
-    names, truth = (*model.state_names, *model.output_names), readings(judge.windows)
-    x, y = np.split(model.framing.logged(truth, names), [len(model.state_names)], axis=1)
-    rows, own = forecast_rows(model, replace(judge.windows, x=x, y=y), judge.starts, judge.horizon)
+    windows, names = judge.windows, (*model.state_names, *model.output_names)
+    truth, lowest = readings(windows), np.nanmin(windows.measured, axis=0)
+    x = model.framing.logged(np.fmax(windows.x, lowest), model.state_names)  # guesses may stray
+    rows, own = forecast_rows(model, replace(windows, x=x), judge.starts, judge.horizon)
     own = model.framing.unlogged(own, names)
     both = [(own, truth), (np.maximum(own, np.nanmin(truth, axis=0)), truth.copy())]
     for j, name in enumerate(names):

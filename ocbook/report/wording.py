@@ -73,31 +73,20 @@ def extent(data: Trajectories) -> str:
 
 def gap_notes(data: Trajectories) -> list[str]:
     """Where runs are interrupted, and which readings stand alone and so cannot be used."""
-
-    def gap(before: int, after: int) -> str:
-        return duration(data.start_times[after] - data.time(before)[-1], unit)
-
-    def same_run(a: int, b: int) -> bool:
-        return 0 <= a < b < len(data) and data.run_names[a] == data.run_names[b]
-
-    notes, unit, run = [], data.time_unit, run_word(data)
+    notes, names, unit = [], data.run_names, data.time_unit
     kept = (j for j, length in enumerate(data.lengths) if length > 1)
-    if cuts := [(a, b) for a, b in pairwise(kept) if same_run(a, b)]:
-        names, (a, b) = tuple(dict.fromkeys(repr(data.run_names[a]) for a, _ in cuts)), cuts[0]
+    if cuts := [(a, b) for a, b in pairwise(kept) if names[a] == names[b]]:
+        runs = listed(tuple(dict.fromkeys(repr(names[a]) for a, _ in cuts)))
+        began, ended = data.time(cuts[0][0])[-1], data.start_times[cuts[0][1]]
         notes.append(
-            f"Missing readings or inputs leave {counted(len(cuts), 'gap')}, in {listed(names)}. "
-            f"The first lasts {gap(a, b)}, from {duration(data.time(a)[-1], unit)}. The stretches "
+            f"Missing readings or inputs leave {counted(len(cuts), 'gap')}, in {runs}. The first "
+            f"lasts {duration(ended - began, unit)}, from {duration(began, unit)}. The stretches "
             "on either side are forecast separately."
         )
-    lone: Counter[tuple[str, str]] = Counter()
-    for j in (j for j, length in enumerate(data.lengths) if length == 1):
-        why = f"precedes a gap of {gap(j, j + 1)}" if same_run(j, j + 1) else "is the only one"
-        why = f"follows a gap of {gap(j - 1, j)}" if same_run(j - 1, j) else why
-        lone[duration(data.start_times[j], unit), why] += 1
-    for (time, why), count in (shown := lone.most_common(3)):
-        notes.append(f"Left out the reading at {time} in {counted(count, run)}: it {why}.")
-    if more := lone.total() - sum(count for _, count in shown):
-        notes.append(f"Left out {counted(more, 'more reading')} that gaps cut off likewise.")
+    if lone := [time for time, n in zip(data.start_times, data.lengths, strict=True) if n == 1]:
+        times = listed(tuple(dict.fromkeys(duration(time, unit) for time in sorted(lone))))
+        count = counted(len(lone), "reading")
+        notes.append(f"Left out {count} with no other one interval before or after, at {times}.")
     return notes
 
 

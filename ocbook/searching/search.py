@@ -12,11 +12,9 @@ import numpy as np
 from ocbook._base import Array, Result, require_count
 from ocbook.analysis.coordinates import Stepping
 from ocbook.choosing.judge import Judge
-from ocbook.choosing.survey import with_reach
-from ocbook.choosing.task import Task
+from ocbook.choosing.window import judge_of_models
 from ocbook.data.matching import matched, require_trajectories
 from ocbook.data.trajectories import Trajectories
-from ocbook.data.windows import Windows
 from ocbook.models.koopman import Model
 from ocbook.searching.candidates import (
     Candidate,
@@ -130,12 +128,8 @@ def search(
             f"{len(labels)} candidates with {seeds} seeds make {len(labels) * seeds:,} fits. "
             f"Give between 1 and {MOST_FITS:,}."
         )
-    framing = common_framing(settings, train)
-    task = with_reach(Task.of(train, validation, framing=framing))
     longest = longest_window(settings, train, validation)
-    windows = Windows.of((task.validation or validation).at_least(longest), longest, 1, framing)
-    judge = Judge.of(windows, "validation", task.everything.windows.time_scales.max())
-    judge = judge.within(task.reach)
+    judge = judge_of_models(train, validation, longest, common_framing(settings, train))
 
     errors, seconds = np.full((2, len(labels), seeds), np.inf)
     sizes = np.zeros(errors.shape, dtype=int)

@@ -196,7 +196,7 @@ def test_forecasts_are_adjusted_over_the_same_span_however_fine_the_samples():
         t = np.linspace(0, 4, samples + 1)
         runs = oc.Trajectories([x * np.exp(-t) for x in (1, 2, -1)], dt=t[1])
         choices = oc.fit_parametric([1], [runs], oc.Polynomial(1)).evaluate(1).choices
-        assert choices.to_frame().outcome["adjustment"] == f"on {samples} steps ahead"
+        assert f"over {samples} samples" in choices.entries[-1].reason
 
 
 RUNS = closed(-0.5)

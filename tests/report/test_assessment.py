@@ -143,6 +143,20 @@ def test_a_costlier_model_can_win_on_states_that_are_never_measured_twice_runnin
     assert judge.margin > 0.5
 
 
+def test_a_plant_with_a_zero_is_not_taken_for_feedback_and_judged_over_one_step():
+    u = np.repeat(np.random.default_rng(0).normal(size=3150)[3000:], 20)
+    runs = oc.Trajectories(None, lfilter([0, 0.05, 0.03], [1, -1.7, 0.8], u), inputs=u)
+    model = oc.fit_direct(runs, LINEAR, delays=3)
+    assert candidates.Contest(runs, runs, {}, None, False).judge(model, runs).horizon > 20
+
+
+def test_sparse_growth_takes_logarithms_though_a_guess_may_be_negative(assess):
+    data = growth(np.geomspace(0.1, 30, 20))
+    x = np.array(data.states)
+    x[:, 1::3] = x[:, 2::3] = np.nan
+    assert list(assess(replace(data, states=x)).model.framing.logs) == ["x1"]
+
+
 def test_sparse_states_are_judged_on_their_readings(assess):
     x = np.array(rotation(40).states)
     x[:, 5::3] = np.nan
@@ -354,10 +368,7 @@ def test_the_notes_say_what_a_gap_cost_and_how_conditions_were_read():
     data = oc.read_table(table, **roles)
     cut, *lone = gap_notes(data)
     assert "1 gap, in 'F3'. The first lasts 4 h, from 5 h." in cut
-    assert lone == [
-        "Left out the reading at 24 h in 2 runs: it follows a gap of 21 h.",
-        "Left out the reading at 0 h in 1 run: it precedes a gap of 4 h.",
-    ]
+    assert lone == ["Left out 3 readings with no other one interval before or after, at 0 h, 24 h."]
     assert condition_kinds(data) == [
         "dose (mM) was read as a quantity, from 1 to 3.",
         "flask was read as labels, in no order: F1, F2, F3.",
