@@ -1,7 +1,6 @@
 """Numbers and decisions as a reader wants them."""
 
 import re
-from collections import Counter
 from itertools import pairwise
 
 from ocbook._base import listed

@@ -5,16 +5,19 @@ from __future__ import annotations
 import re
 import unicodedata
 import warnings
+from statistics import mode
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ocbook._base import Array, listed
-from ocbook.data.conditions import AMOUNT
+from ocbook.data.conditions import AMOUNT, in_unit
 from ocbook.tables.cells import NUMBER, blank, numbers, refuse, require_filled
 from ocbook.tables.header import loose
-from ocbook.tables.units import SURE
 
+# What tells an amount from a name such as 168A: a space, a leading 0, or an unmistakable unit.
+SURE = re.compile(r"\d\s|^0[.,]|\d([pnuµμmk][MgLl]|rpm|min)\b|[%°×/]")
 NO_CELLS = re.compile(
     r"(?i)(.*[ _-])?(blanks?|blk)[ _-]*\d*|blank[ _-].*|empty([ _-]*wells?)?|unused"
     r"|no[ _-]*cells?|(only[ _-]*)?medi(um|a)([ _-]*(only|alone))?"
@@ -105,25 +108,37 @@ def _label(cell: object) -> str:
 def numbers_or_labels(column: pd.Series, decimal: str) -> pd.Series:
     """A condition's cells, less the blank ones. Among labels, NA and None are labels too."""
     written = column[~blank(column)]
-    words = [cell for cell in map(_label, written.unique()) if not NUMBER.fullmatch(cell)]
-    if not words:
+    if all(NUMBER.fullmatch(_label(cell)) for cell in written.unique()):
         return pd.Series(numbers(written, decimal), written.index)
-    if 2 * len(words) < written.nunique():
-        warnings.warn(
-            f"Condition {column.name!r} holds {words[0]!r} among numbers, so all are taken as "
-            "labels, in no order. If it is a quantity, write only numbers.",
-            stacklevel=1,
-        )
-    # 1mM and 1 mM will become one number.
-    words = [] if all(map(AMOUNT.fullmatch, words)) and any(map(SURE.search, words)) else words
-    spelt = {loose(word): word for word in words}
-    if twins := [word for word in words if spelt[loose(word)] != word]:
-        warnings.warn(
-            f"Condition {column.name!r} has both {twins[0]!r} and {spelt[loose(twins[0])]!r}, "
-            "which count as different labels. If they are one, spell them alike.",
-            stacklevel=1,
-        )
     return column[~blank(column, ("",))].astype(object).map(_label)
+
+
+def with_unit(name: str, values: list[Any]) -> tuple[str, list[Any]]:
+    """Amounts as numbers of their commonest unit, which joins the name. Labels are unchanged."""
+    if not any(isinstance(value, str) for value in values):
+        return name, values
+    amounts = [match for value in values if (match := AMOUNT.fullmatch(str(value)))]
+    units = [match[2] for match in amounts if match[2]]
+    unit = mode(units) if any(match[2] and SURE.search(match[0]) for match in amounts) else ""
+    if amounts and (found := in_unit(values, unit)):
+        return f"{name.removesuffix(f' ({unit})')} ({unit})" if unit else name, list(found)
+    words = [word for word in dict.fromkeys(map(str, values)) if not in_unit([word], unit)]
+    spelt = {loose(word): word for word in words}
+    if 0 < len(words) <= len({match[0] for match in amounts if unit or not match[2]}):
+        kind = f"amounts in {unit}" if unit else "numbers"
+        warnings.warn(
+            f"Condition {name!r} has {kind}, but also {listed(tuple(map(repr, words)))}, so all "
+            f"are taken as labels, in no order. If it is a quantity, write only {kind}, with no "
+            "thousands separator.",
+            stacklevel=4,
+        )
+    elif twins := [word for word in words if spelt[loose(word)] != word]:
+        warnings.warn(
+            f"Condition {name!r} has both {twins[0]!r} and {spelt[loose(twins[0])]!r}, "
+            "which count as different labels. If they are one, spell them alike.",
+            stacklevel=4,
+        )
+    return name, values
 
 
 def per_run(column: pd.Series, run: Array, names: list[str], decimal: str) -> list[float | str]:

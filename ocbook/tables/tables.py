@@ -16,7 +16,6 @@ from ocbook.data.trajectories import Trajectories
 from ocbook.tables import strays
 from ocbook.tables.resampling import resampled
 from ocbook.tables.sampling import Samples, even_interval, joined, unrounded
-from ocbook.tables.units import with_unit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -145,6 +144,7 @@ def as_trajectories(
 ) -> Trajectories:
     """The unbroken stretches of the samples, on one even clock."""
     from ocbook.tables.files import require_size
+    from ocbook.tables.labels import with_unit
 
     for kind, names in roles.items():
         for name, empty in zip(names, np.isnan(getattr(samples, kind)).all(axis=0), strict=True):

@@ -243,7 +243,7 @@ def test_a_map_chooses_wells_and_conditions(tmp_path):
     data = read_wells(path, **ROLES, plate_map=table, conditions="Strain")
     assert data.conditions == {"Strain": STRAINS}
     table.loc["A10", "strain"] = "WT"
-    with pytest.warns(UserWarning, match="both 'WT' and 'wt'"):
+    with pytest.warns(UserWarning, match="both 'wt' and 'WT'"):
         read_wells(path, **ROLES, plate_map=table, conditions="strain")
     table = table.drop(columns="strain")
     drawn = pd.DataFrame(np.arange(20).reshape(2, 10), ["A", "B"], range(1, 11))
@@ -308,6 +308,13 @@ def test_amounts_with_a_unit_are_a_quantity(tmp_path, cells, unit):
 def test_an_amount_that_cannot_be_converted_is_named(tmp_path, odd):
     with pytest.warns(UserWarning, match=f"amounts in mM, but also '{odd}', so all are .* labels"):
         assert mapped(tmp_path, dose=["1 mM", "2 mM", odd] * 2).conditions["dose"][2] == odd
+
+
+def test_none_is_zero_among_numbers_and_another_word_is_named(tmp_path):
+    assert mapped(tmp_path, dose=["none", 1, 2] * 2).conditions == {"dose": (0, 1, 2) * 2}
+    assert mapped(tmp_path, dose=["none", "IPTG"] * 3).conditions["dose"][:2] == ("none", "IPTG")
+    with pytest.warns(UserWarning, match="has numbers, but also '#DIV/0!'"):
+        mapped(tmp_path, dose=["#DIV/0!", 1, 2] * 2)
 
 
 def test_a_forecast_takes_a_dose_in_any_unit(tmp_path):
