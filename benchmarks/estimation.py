@@ -27,7 +27,7 @@ METHOD = (
     "Test runs of simulate(300, seed=s).split(seed=s) for s = 0 to 4. Estimates use the default "
     "fit, outputs with 5 % noise and no state; r² starts at the sixth sample. Bands are "
     "calibrated on the validation runs. Fresh runs are 1,000 more, and a later start or an "
-    "estimate is at the eleventh sample of the test runs. A false alarm is any warning from a "
+    "estimate is at the eleventh sample of a run. A false alarm is any warning from a "
     "run's estimate or forecast. Forces are uniform "
     "and held for 1 s. Fusion compares fit_direct with outputs regressed on a dictionary of the "
     "same size fitted to states alone, as 1 − r². Plates are fitted on 140916 with 11 delays and "
@@ -105,17 +105,22 @@ def false_alarms(model: oc.Model, runs: oc.Trajectories, seed: int) -> float:
     return alarmed.mean()
 
 
+def from_an_estimate(model: oc.Model, bands: oc.Bands, runs: oc.Trajectories, seed: int) -> float:
+    """The share of the states inside the bands, forecasting from the noisy outputs so far."""
+    noisy, noise = runs.with_noise(SENSOR_NOISE, seed=seed), SENSOR_NOISE * np.std(runs.outputs)
+    with warnings.catch_warnings(action="ignore", category=oc.SensorWarning):
+        so_far = oc.estimate_state(model, noisy.between(0, LATER + 1), noise=noise)
+    x = np.array(runs.states)[:, LATER:]
+    lower, upper = bands.around(so_far.predict(x.shape[1] - 1))
+    return np.mean((lower.states <= x) & (x <= upper.states))
+
+
 def estimation(system: System, seed: int) -> Figures:
     """The default model's state estimates and forecast bands."""
     train, validation, test = system.simulate(300, seed=seed).split(seed=seed)
     model = oc.fit_direct(train, validation=validation, seed=seed, progress=False)
     r2, coverage = estimate(model, test, SENSOR_NOISE, seed)
-    bands, noisy = oc.forecast_bands(model, validation), test.with_noise(SENSOR_NOISE, seed=seed)
-    noise, x = SENSOR_NOISE * np.std(test.outputs), np.array(test.states)
-    fresh = system.simulate(1000, seed=100 + seed)
-    with warnings.catch_warnings(action="ignore", category=oc.SensorWarning):
-        so_far = oc.estimate_state(model, noisy.between(0, LATER + 1), noise=noise)
-    lower, upper = bands.around(so_far.predict(system.steps - LATER))
+    bands, fresh = oc.forecast_bands(model, validation), system.simulate(1000, seed=100 + seed)
     return {
         "state r²": r2,
         "95 % intervals": coverage,
@@ -123,9 +128,9 @@ def estimation(system: System, seed: int) -> Figures:
         "90 % bands": bands.coverage(test),
         "90 % bands, fresh runs": bands.coverage(fresh),
         "90 % bands, later start": bands.coverage(test.between(LATER)),
-        "90 % bands, from an estimate": np.mean(
-            (lower.states <= x[:, LATER:]) & (x[:, LATER:] <= upper.states)
-        ),
+        "90 % bands, later start, fresh runs": bands.coverage(fresh.between(LATER)),
+        "90 % bands, from an estimate": from_an_estimate(model, bands, test, seed),
+        "90 % bands, from an estimate, fresh runs": from_an_estimate(model, bands, fresh, seed),
         "false alarms": false_alarms(model, test, seed),
         "false alarms, fresh runs": false_alarms(model, fresh, seed),
     }

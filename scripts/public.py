@@ -18,7 +18,6 @@ UNLISTED = (
     "windows",
     "build",
     "matched",
-    "propagate",
     "readout",
     "rollout",
     "to_frame",

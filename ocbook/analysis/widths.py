@@ -1,12 +1,16 @@
-"""The half-width of a band as a function of the start, from the errors at starts nearby.
+"""The half-width of a band for each forecast, from the errors of forecasts that began nearby.
 
-width(x) = size(x) · factor(x), for each horizon and channel. The size is the mean absolute error
-of the forecasts that began near x, and the factor makes the bands hold their share of values.
+width(x) = hint(x) · size(x) · factor(x), for each horizon and channel. The hint is what a forecast
+itself tells of its error. The size is the mean of |error| / hint over the forecasts that began near
+x, and the factor makes the bands hold their share of values.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import product
 
 import numpy as np
 import scipy
@@ -17,6 +21,7 @@ from ocbook.data.windows import chunks
 NEIGHBOURS = (np.inf, 64, 16, 4)  # to choose from: fewer follow the start more closely, and noisily
 ROUNDS = 12  # of adjusting the factors: more separate similar groups better, and follow chance
 SHORTFALL = 0.03  # in one group's coverage: less would widen every band for mere chance
+SPREAD = 2  # of a group's log factor from the median: more lets similar groups pull far apart
 TINY = 1e-200
 
 
@@ -26,52 +31,64 @@ class Widths(Immutable):
 
     Attributes:
         starts: The state at which each began, (starts, n).
-        errors: Its absolute errors, NaN where unknown, (starts, steps + 1, channels).
+        errors: Its |error| / hint, NaN where unknown, (starts, steps + 1, channels).
         log_factors: Those of its group, (starts, channels).
         neighbours: The rank of nearness over which a start's weight falls by e.
+        power: That of the hints.
     """
 
     starts: Array
     errors: Array
     log_factors: Array
     neighbours: float
+    power: float
 
-    def at(self, x: Array) -> Array:
-        """The widths for (batch, n) starts. They are infinite where no error is known."""
-        widths = np.empty((len(x), *self.errors.shape[1:]))
+    def at(self, x: Array, hints: Array) -> Array:
+        """The widths for (batch, n) starts, as far as their hints go. Infinite if none is known."""
+        errors = self.errors[:, : hints.shape[1]]
+        widths = np.empty((len(x), *errors.shape[1:]))
         for rows in chunks(np.arange(len(x)), len(self.starts)):
             weights = _weights(_ranks(x[rows], self.starts), self.neighbours)
-            widths[rows] = _sizes(weights, self.errors) * _factors(weights, self.log_factors)
-        return widths
+            widths[rows] = _sizes(weights, errors) * _factors(weights, self.log_factors)
+        return widths * hints**self.power
 
 
-def calibrated(
-    starts: Array, errors: Array, read: Array, related: Array, groups: Array, shares: Array
-) -> tuple[Widths, Widths]:
-    """Widths that ignore the start, and those with the likeliest number of neighbours.
+@dataclass(frozen=True)
+class Trials:
+    """Forecasts whose errors are known. ``starts`` and ``errors`` are as in ``Widths``.
 
-    Args:
+    Attributes:
         read: Which errors are of real readings. The others only help to set the sizes.
         related: Which pairs of forecasts overlap, so that neither may vouch for the other.
         groups, shares: Each start's group, and the share of each group's values to hold.
     """
-    ranks = _ranks(starts, starts, related)
 
-    def left_out(neighbours: float) -> tuple[Array, Array]:
-        weights = _weights(ranks, neighbours, related)
-        return weights, _sizes(weights, errors) + TINY
+    starts: Array
+    errors: Array
+    read: Array
+    related: Array
+    groups: Array
+    shares: Array
 
-    def surprise(neighbours: float) -> float:
-        """−log likelihood, if errors fall off as 1 / (1 + error / (4 · size))⁶."""
-        sizes = left_out(neighbours)[1][read]
-        return float(np.sum(np.log(sizes) + 6 * np.log1p(errors[read] / sizes / 4)))
+    def widths(
+        self, hints: Array, powers: Sequence[float], neighbours: Sequence[float] = NEIGHBOURS
+    ) -> Widths:
+        """Those with the likeliest of these powers of the hints and numbers of neighbours."""
+        ranks = _ranks(self.starts, self.starts, self.related)
+        weights = lru_cache(1)(partial(_weights, ranks, related=self.related))
 
-    def widths(neighbours: float) -> Widths:
-        weights, sizes = left_out(neighbours)
-        ratios = np.where(read, errors / sizes, np.nan)
-        return Widths(starts, errors, _log_factors(weights, ratios, groups, shares), neighbours)
+        def left_out(count: float, power: float) -> Array:
+            return hints**power * _sizes(weights(count), self.errors / hints**power) + TINY
 
-    return widths(np.inf), widths(min(NEIGHBOURS, key=surprise))
+        def surprise(choice: tuple[float, float]) -> float:
+            """−log likelihood, if errors fall off as 1 / (1 + error / (4 · size))⁶."""
+            sizes = left_out(*choice)[self.read]
+            return float(np.sum(np.log(sizes) + 6 * np.log1p(self.errors[self.read] / sizes / 4)))
+
+        count, power = min(product(neighbours, powers), key=surprise)
+        ratios = np.where(self.read, self.errors / left_out(count, power), np.nan)
+        log_factors = _log_factors(weights(count), ratios, self.groups, self.shares)
+        return Widths(self.starts, self.errors / hints**power, log_factors, count, power)
 
 
 def _ranks(x: Array, starts: Array, related: Array | bool = False) -> Array:
@@ -109,6 +126,8 @@ def _log_factors(weights: Array, ratios: Array, groups: Array, shares: Array) ->
     log_factors = np.zeros(ratios[:, 0].shape)
     for _ in range(ROUNDS):
         log_factors += np.nan_to_num(lacking(log_factors, shares)).clip(-1, 1)[groups]
+        middle = np.median(log_factors, axis=0)
+        log_factors = log_factors.clip(middle - SPREAD, middle + SPREAD)
     lowered = shares - SHORTFALL * (np.arange(len(shares)) > 0)
     return log_factors + np.nan_to_num(np.fmax.reduce(lacking(log_factors, lowered)))
 

@@ -34,6 +34,7 @@ class Dynamics(ABC):
         means, roots: Each belief about z at the start of a record.
         pushes: Multiples of ``process_root``, (age groups, beliefs, 1, 1).
         deviations: Of a reading, (age groups, lags in a window, beliefs, 1, channels).
+        extra: The variance of each channel's noise, less what it was in the fit.
         exact: Which channels are states that are read without noise.
     """
 
@@ -111,6 +112,7 @@ class Dynamics(ABC):
         of_outputs = np.append(known.output_variance, known.early_variance).reshape(d, 1, 1, -1)
         of_outputs = of_outputs * multiples[:, None, ..., 1:]
         of_states = as_deviation("state_noise", state_noise, model, model.state_channels) ** 2
+        self.extra = np.append(of_states, np.zeros(len(model.output_names)))
         of_states = of_states + (of_outputs if self._denoises else np.zeros(n))
         of_states = np.broadcast_to(of_states, (*of_outputs.shape[:-1], n))
         variance = np.concatenate([of_states, of_outputs], axis=-1)
@@ -118,6 +120,9 @@ class Dynamics(ABC):
             rest = np.maximum(variance - np.append(of_states[0, 0, -1], known.sensor_variance), 0)
             own = as_deviation("noise", noise, model, self.sensors) ** 2
             variance[..., self.sensed] = rest[..., self.sensed] + own
+            self.extra[self.sensed] = (
+                own - np.append(np.zeros(n), known.sensor_variance)[self.sensed]
+            )
         self.exact = (variance[0, 0, -1, 0] < FINEST**2) & (np.arange(len(self.both)) < n)
         self.unseen = np.zeros(len(self.both))
         self.unseen[:n] = 0 if known.unseen_variance is None else known.unseen_variance

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,15 +13,13 @@ from ocbook.analysis.coordinates import Stepping
 from ocbook.data.trajectories import Trajectories
 from ocbook.estimation.alarms import warn_of_faults, warn_of_wild
 from ocbook.estimation.arguments import as_record
-from ocbook.estimation.dynamics import Dynamics, Linear
-from ocbook.estimation.filtering import Estimator
+from ocbook.estimation.dynamics import Dynamics
+from ocbook.estimation.records import EstimatedStart, Filters, filter_all, forecasts
 from ocbook.models.results import Forecast
 from ocbook.models.signature import MOST_FORECAST_VALUES
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Filters = list[tuple[list[int], Estimator]]  # each as it ended, with the runs that it followed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,11 +48,12 @@ class Estimate(Result):
     faulty: Array
     model: Stepping
     _filters: Filters
+    _read: Array
 
     def predict(self, steps: int, inputs: ArrayLike | None = None) -> Forecast:
         """Forecast from the last estimate of all of ψ, which knows more than that of x.
 
-        The forecast carries the estimate's uncertainty, which ``Bands.around`` adds to its widths.
+        ``Bands.around`` allows for the error of the estimate.
 
         Args:
             steps: Samples to forecast.
@@ -63,16 +62,10 @@ class Estimate(Result):
         model, n = self.model, len(self.model.state_names)
         u = model.as_inputs(inputs, len(np.atleast_2d(self.lifted)), steps)
         model.input_channels.warn_if_far("Input", u)
-        found = np.empty((2, len(u), steps + 1, n + len(model.output_names)))
-        for runs, finished in self._filters:
-            running = finished.coasting()
-            for k in range(steps + 1):
-                if k:
-                    running.advance()
-                running.hold(u[runs, k])
-                found[:, runs, k] = running.read()
-        values, std = found[:, 0] if self.lifted.ndim == 1 else found
-        return replace(model.as_forecast(values[..., :n], values[..., n:]), start_std=std)
+        values, std = forecasts(self._filters, u)
+        values = values[0] if self.lifted.ndim == 1 else values
+        origin = EstimatedStart(self._filters[0][1].dynamics, self._read, std)
+        return model.as_forecast(values[..., :n], values[..., n:], origin)
 
     def to_frame(self) -> pd.DataFrame:
         """One row per sample, with each state and its standard deviation."""
@@ -154,7 +147,7 @@ def estimate_state(
             f"knows nothing before sample {early}. Give each run from its first sample on."
         )
     codes = model.framing.codes(conditions, batch)
-    found, filters = _filter_all(dynamics, readings[:, early:], u[:, early:], codes, smooth)
+    found, filters = filter_all(dynamics, readings[:, early:], u[:, early:], codes, smooth)
     found = np.pad(found, [(0, 0), (0, 0), (early, 0), (0, 0)], constant_values=np.nan)
     lifted = np.empty((batch, filters[0][1].lifted().shape[1]))
     for runs, finished in filters:
@@ -174,44 +167,8 @@ def estimate_state(
         (faulty[0] if single else faulty)[..., sensed],
         model,
         filters,
+        ~np.isnan(readings[:, early:]),
     )
-
-
-def _filter_all(
-    dynamics: Dynamics, readings: Array, u: Array, codes: Array, smooth: bool
-) -> tuple[Array, Filters]:
-    """What ``_filter`` finds for every run, and the filters."""
-    # Under a linear model, runs that miss the same readings share one covariance.
-    alike: dict[bytes | int, list[int]] = {}
-    for run, missing in enumerate(np.isnan(readings)):
-        alike.setdefault(missing.tobytes() if isinstance(dynamics, Linear) else run, []).append(run)
-    found, filters, waiting = np.empty((5, *readings.shape)), [], list(alike.values())
-    while waiting:
-        runs = waiting.pop()
-        running = Estimator(dynamics, codes[runs], smooth)
-        found[:, runs] = _filter(running, readings[runs], u[runs])
-        filters.append((runs, running))
-        if len(runs) > 1:  # a run that sets a reading aside is done again, alone
-            waiting.extend([run] for run in runs if found[-1, run].any())
-    return found, filters
-
-
-def _filter(running: Estimator, readings: Array, u: Array) -> Array:
-    """A stack of the estimate, its deviation, the innovation, its spread and what was wild."""
-    found, exact = np.empty((5, *readings.shape)), np.empty(readings.shape)
-    for k in range(readings.shape[1]):
-        if k:
-            running.hold(u[:, k - 1])
-            running.advance()
-        if running.model.has_feedthrough:
-            running.hold(u[:, k])
-        running.update(readings[:, k])
-        found[:, :, k] = *running.read(), running.innovation, running.spread, running.wild
-        exact[:, k] = running.measured[0]
-    for k, smoothed in enumerate(running.kalman.smoothed(), 1):
-        found[:2, :, -k] = running.unscaled(smoothed[0], smoothed[1], exact[:, -k])
-    running.kalman.tape = None
-    return found
 
 
 def _raise_alarms(filters: Filters, wild: Array, names: tuple[str, ...]) -> Array:

@@ -56,12 +56,17 @@ class Estimator:
             self.measured.append(np.full(self.spread.shape, np.nan))
             self.applied.append(self.applied[0])
 
-    def coasting(self) -> Estimator:
-        """A copy that goes on with no error of the model's own, to carry the estimate's error."""
-        new = copy(self)
+    def forecast(self, u: Array) -> Array:
+        """(x, y) under these inputs, and the deviation that it owes to the start alone."""
+        new, found = copy(self), np.empty((2, *u.shape[:2], len(self.dynamics.both)))
         new.kalman, new.process_root = copy(self.kalman), self.process_root[:0]
         new.measured, new.applied = copy(self.measured), copy(self.applied)
-        return new
+        for k in range(u.shape[1]):
+            if k:
+                new.advance()
+            new.hold(u[:, k])
+            found[:, :, k] = new.read()
+        return found
 
     @property
     def place(self) -> int:

@@ -42,10 +42,12 @@ class Filter:
         conditions: Any = None,
     ) -> None:
         self.model, self._dynamics = model, Dynamics.of(model, noise, state_noise)
-        self._filter, self._early = (
-            Estimator(self._dynamics, model.framing.codes(conditions, 1)) for _ in range(2)
-        )
-        self._early.skip_unread()
+        self._filter = Estimator(self._dynamics, model.framing.codes(conditions, 1))
+        self._running = [self._filter]
+        # No controller can act on a first window that lies partly ahead, so a second steps in.
+        if model.delays > model.stride:
+            self._running.append(Estimator(self._dynamics, self._filter.codes))
+            self._running[1].skip_unread()
         self._told: set[int] = set()
         self._far_u = False
         if early := self._filter.place:
@@ -85,6 +87,8 @@ class Filter:
             self._hold(u)
         for each in self._running:
             each.advance()
+        if self._filter.lag < self.model.stride:
+            del self._running[1:]
 
     @property
     def state(self) -> Array:
@@ -121,9 +125,3 @@ class Filter:
         self._far_u = self._far_u or channels.warn_if_far("Input", row)
         for each in self._running:
             each.hold(row[None])
-
-    @property
-    def _running(self) -> tuple[Estimator, ...]:
-        """The main filter's first window lies partly ahead, and no controller can act on that."""
-        ahead = self._filter.lag >= self.model.stride
-        return (self._filter, self._early) if ahead else (self._filter,)

@@ -14,7 +14,7 @@ from ocbook._base import Array, listed, require_count
 from ocbook.data.trajectories import Trajectories
 from ocbook.models.choices import Choices
 from ocbook.models.covariances import Covariances
-from ocbook.models.results import DivergenceWarning, Forecast, History
+from ocbook.models.results import DivergenceWarning, Forecast, History, Origin
 from ocbook.models.signature import Signature
 
 DIVERGED = 1e9  # training deviations from the training mean
@@ -72,8 +72,9 @@ class Forecaster(Signature, ABC):
         batch = x.reshape(-1, *x.shape[-2:])
         u = self.as_inputs(inputs, len(batch), steps)
         self._warn_if_far(batch, u)
-        states, outputs = self.rollout(self.as_windows(batch, past_inputs, u[:, 0], conditions), u)
-        return self.as_forecast(*((states, outputs) if x.ndim == 3 else (states[0], outputs[0])))
+        windows = self.as_windows(batch, past_inputs, u[:, 0], conditions)
+        states, outputs = (each if x.ndim == 3 else each[0] for each in self.rollout(windows, u))
+        return self.as_forecast(states, outputs, (windows, u))
 
     def predict_from(
         self, runs: Trajectories, start: int | None = None, steps: int | None = None
@@ -121,7 +122,8 @@ class Forecaster(Signature, ABC):
             )
         u = windows.u[windows.ahead(rows, steps)]
         self._warn_if_far(windows.x[rows], u)
-        return self.as_forecast(*self.rollout(windows.states(rows), u))
+        origin = windows.states(rows), u
+        return self.as_forecast(*self.rollout(*origin), origin)
 
     def _warn_if_far(self, x: Array, u: Array) -> None:
         self.state_channels.warn_if_far("The start of", x, self.framing.unlogged, stacklevel=4)
@@ -139,7 +141,7 @@ class Forecaster(Signature, ABC):
     def rollout(self, windows: Array, inputs: Array) -> tuple[Array, Array]:
         """States and outputs from flat windows and (batch, steps + 1, m) inputs, unchecked."""
 
-    def as_forecast(self, states: Array, outputs: Array) -> Forecast:
+    def as_forecast(self, states: Array, outputs: Array, origin: Origin) -> Forecast:
         """The result of a rollout in the user's units, with a warning if it diverged."""
         reach = np.abs(self.state_channels.mean) + DIVERGED * self.state_channels.scale
         sane = np.abs(states) < reach
@@ -155,7 +157,7 @@ class Forecaster(Signature, ABC):
                 stacklevel=3,
             )
         time = self.dt * np.arange(states.shape[-2])
-        return Forecast(time, states, outputs, self.state_names, self.output_names, self)
+        return Forecast(time, states, outputs, self.state_names, self.output_names, self, origin)
 
     def _summary(self) -> dict[str, object]:
         """The rows that every model shows, less those that say nothing about this one."""

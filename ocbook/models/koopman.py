@@ -161,12 +161,9 @@ class Model(Forecaster):
         """
         return psi @ self.K.T + u @ self.B.T if u.size else psi @ self.K.T
 
-    def rollout(self, windows: Array, inputs: Array) -> tuple[Array, Array]:
-        """Lift once, then apply K."""
-        return self.propagate(self.lifted(windows), inputs)
-
-    def propagate(self, psi: Array, inputs: Array) -> tuple[Array, Array]:
-        """States and outputs from (batch, size) lifted states and (batch, steps + 1, m) inputs."""
+    def rollout(self, windows: Array, inputs: Array, relift: bool = False) -> tuple[Array, Array]:
+        """Lift once, then apply K. With ``relift``, lift each window that K gives again."""
+        psi = self.lifted(windows)
         batch, steps, m = len(inputs), inputs.shape[1] - 1, inputs.shape[2]
         n, p, stride = len(self.state_names), len(self.output_names), self.stride
         blocks = -(-steps // stride)
@@ -181,6 +178,7 @@ class Model(Forecaster):
             for block in range(blocks + 1):
                 if block:
                     psi = self.step(psi, drive[:, block - 1])
+                    psi = self.lifted(psi[:, : windows.shape[1]]) if relift else psi
                 states[block] = psi[:, : stride * n]
                 outputs[block] = psi @ self.W_h.T
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -12,11 +13,27 @@ from ocbook._base import Array, Result
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ocbook.data.windows import Windows
     from ocbook.models.forecaster import Forecaster
 
 
 class DivergenceWarning(RuntimeWarning):
     """A forecast left every plausible range."""
+
+
+class Estimated(Protocol):
+    """An estimated start, which bands can repeat on other runs. See ``estimation.records``."""
+
+    std: Array
+
+    def plan(self, windows: Windows, longest: int, steps: int) -> tuple[int, int, Hashable]:
+        """The samples in a repeated record, how many records are affordable, and a key to them."""
+
+    def repeated(self, windows: Windows, rows: Array, samples: int, steps: int) -> Array:
+        """The forecasts from estimates that end at these rows, and their ``std``."""
+
+
+Origin = tuple[Array, Array] | Estimated  # the windows and inputs of a rollout, or an estimate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,9 +44,7 @@ class Forecast(Result):
         time: Time since row 0, (steps + 1,).
         states: (steps + 1, n).
         outputs: (steps + 1, p).
-        model: What made it.
-        start_std: The standard deviation that each state and output owes to an estimated start,
-            (steps + 1, n + p). None if the start was measured.
+        model, origin: What made it, and from what. Bands need both.
     """
 
     time: Array
@@ -38,7 +53,7 @@ class Forecast(Result):
     state_names: tuple[str, ...]
     output_names: tuple[str, ...]
     model: Forecaster | None = None
-    start_std: Array | None = None
+    origin: Origin | None = None
 
     def to_frame(self) -> pd.DataFrame:
         """One row per sample and one column per channel, indexed by time, and run in a batch."""

@@ -229,8 +229,9 @@ def _edges(bands: Bands, data: Trajectories, run: int) -> list[Array]:
     if not len(rows := (windows := model.windows(data[run])).rows[:1]):
         return []
     reached = slice(rows[0], rows[0] + len(bands.time))
-    x, y = model.rollout(windows.states(rows), windows.u[None, reached])
-    edges = bands.around(model.as_forecast(x[0], y[0]))
+    origin = windows.states(rows), windows.u[None, reached]
+    x, y = model.rollout(*origin)
+    edges = bands.around(model.as_forecast(x[0], y[0], origin))
     return [data.time(run)[reached], *(_as_in(data, model, e.states, e.outputs) for e in edges)]
 
 

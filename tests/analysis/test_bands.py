@@ -118,6 +118,71 @@ def test_a_forecast_from_an_estimate_gets_wider_bands(oscillator):
     assert inside.mean(axis=(0, 2)) == pytest.approx(0.9, abs=0.05)
 
 
+def test_bands_follow_each_forecasts_own_error():
+    system = oc.systems.Mems.printed()  # its runs settle into one swing, and so do their errors
+    train, validation, test = (system.simulate(150, seed=seed) for seed in (20, 21, 22))
+    model = oc.fit_direct(train, oc.Compressed(29), validation=validation)
+    bands, forecast = oc.forecast_bands(model, validation), model.predict_from(test)
+    lower, upper = bands.around(forecast)
+    held = ((lower.states <= test.states) & (test.states <= upper.states)).mean(axis=(1, 2))
+    assert held.mean() == pytest.approx(0.9, abs=0.04) and held.std() < 0.14
+    alone = bands.around(model.predict(test.states[3][0], steps=1))[1]
+    np.testing.assert_allclose(alone.states, upper.states[3, :2])
+
+
+def test_a_users_observable_is_not_asked_about_forecast_states():
+    def root(x):
+        asked.append(x)
+        return np.sqrt(x[:, 0])
+
+    asked, data = [], oc.Trajectories(np.arange(1, 21)[:, None, None] * 0.7 ** np.c_[:9] + 1)
+    model = oc.fit_dynamics(data, oc.Custom(root))
+    asked.clear()
+    oc.forecast_bands(model, data).around(model.predict([21], 5))
+    assert np.isin(np.vstack(asked), data.states).all()
+
+
+def estimated(bands, heard, truth, inputs=None, **options):
+    """Which true states lie within the bands of a forecast from the end of ``heard``."""
+    forecast = oc.estimate_state(bands.model, heard, **options).predict(truth.shape[1] - 1, inputs)
+    lower, upper = bands.around(forecast)
+    return (lower.states <= truth) & (truth <= upper.states)
+
+
+@pytest.mark.parametrize("doubt", [0.3, 3])
+def test_bands_from_an_estimate_hold_though_the_filter_misjudges_its_error(oscillator, doubt):
+    noisy = {"process": 0.05, "sensor": 0.3, "driven": True}
+    model = oc.fit_direct(oscillator.runs(100, **noisy), LINEAR)
+    known = replace(model.uncertainty, process_root=doubt * model.uncertainty.process_root)
+    validation, test = (oscillator.runs(200, 20, seed=seed, **noisy) for seed in (1, 2))
+    bands = oc.forecast_bands(replace(model, uncertainty=known), validation)
+    x, u = np.array(test.states)[:, 11:], np.array(test.inputs)[:, 11:]
+    held = estimated(bands, test.between(0, 12), x, u).mean(axis=(0, 2))
+    assert held == pytest.approx(0.9, abs=0.06)
+
+
+@pytest.mark.filterwarnings("ignore::ocbook.SensorWarning")
+def test_clean_validation_runs_get_the_noise_of_each_sensor_in_turn():
+    system = oc.systems.FiniteClosure()
+    train, validation, test = (system.simulate(150, seed=seed) for seed in (20, 21, 22))
+    bands = oc.forecast_bands(oc.fit_direct(train, oc.Polynomial(3)), validation)
+    for level in (0.02, 0.2):
+        heard, noise = test.with_noise(level).between(0, 8), level * np.std(test.outputs)
+        held = estimated(bands, heard, np.array(test.states)[:, 7:], noise=noise)
+        assert held.mean() == pytest.approx(0.9, abs=0.05)
+
+
+def test_a_record_may_be_longer_and_more_ragged_than_the_validation_runs(oscillator):
+    noisy = {"process": 0.05, "sensor": 0.3}
+    model = oc.fit_direct(oscillator.runs(100, **noisy), LINEAR, delays=2)
+    bands = oc.forecast_bands(model, oscillator.runs(100, 15, seed=1, **noisy))
+    test = oscillator.runs(120, 50, seed=2, **noisy)
+    y = np.array(test.outputs)[:, :40]
+    y[::2, 36:] = np.nan
+    held = estimated(bands, y, np.array(test.states)[:, 39:])
+    assert [held[::2].mean(), held[1::2].mean()] == pytest.approx([0.9, 0.9], abs=0.06)
+
+
 def test_only_the_same_model_is_accepted(oscillator, tmp_path):
     model, other = (oc.fit_direct(oscillator.runs(sensor=s), LINEAR) for s in (0.1, 0.2))
     bands = oc.forecast_bands(model, oscillator.runs(seed=1))

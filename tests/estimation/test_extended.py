@@ -80,3 +80,12 @@ def test_the_clock_is_kept_between_its_pulses():
     found = oc.estimate_state(model, test.with_noise(0.05), noise=0.05 * np.std(train.outputs))
     errors = (found.states - test.states) / model.state_channels.scale
     assert np.mean(errors[:, 5:] ** 2, axis=(1, 2)).max() < 0.06
+
+
+def test_bands_hold_for_a_forecast_from_its_estimate(model):
+    test, bands = runs(30, 2), oc.forecast_bands(model, runs(12, 3).between(0, 9))
+    heard, noise = test.with_noise(0.05).between(0, 6), 0.05 * np.std(test.outputs)
+    later = test.between(5, 9)
+    forecast = oc.estimate_state(model, heard, noise=noise).predict(3, later.inputs)
+    lower, upper = bands.around(forecast)
+    assert 0.85 < np.mean((lower.states <= later.states) & (later.states <= upper.states)) < 0.99

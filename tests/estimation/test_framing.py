@@ -46,10 +46,15 @@ def test_estimates_use_the_conditions_and_come_in_the_users_units(model):
 def test_bands_are_factors(model):
     test = cultures(2)
     forecast = model.predict_from(test)
-    lower, upper = oc.forecast_bands(model, cultures(1)).around(forecast)
+    bands = oc.forecast_bands(model, cultures(1))
+    lower, upper = bands.around(forecast)
     np.testing.assert_allclose(lower.states * upper.states, forecast.states**2)
     inside = (lower.states <= test.states) & (test.states <= upper.states)
     assert inside[:, 1:].mean() == pytest.approx(0.9, abs=0.05)
+    forecast = oc.estimate_state(model, test.between(0, 6)).predict(14, test.between(5).inputs)
+    lower, upper = bands.around(forecast)
+    inside = (lower.states <= test.between(5).states) & (test.between(5).states <= upper.states)
+    assert inside.mean() == pytest.approx(0.9, abs=0.05)
     with pytest.warns(oc.ExtrapolationWarning, match="is 1e.09, .* range of 0.0"):
         model.predict([1e9], 0, conditions={"dose": 1})
 
