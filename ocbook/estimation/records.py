@@ -13,6 +13,7 @@ from ocbook.analysis.horizon import measured
 from ocbook.data.windows import Windows
 from ocbook.estimation.dynamics import Dynamics, Linear
 from ocbook.estimation.filtering import Estimator
+from ocbook.models.results import Estimated
 
 Filters = list[tuple[list[int], Estimator]]  # each as it ended, with the runs that it followed
 
@@ -22,7 +23,7 @@ MOST_READINGS, MOST_STEPS = 50_000, 10_000  # over all the records
 
 
 @dataclass(eq=False)
-class EstimatedStart:
+class EstimatedStart(Estimated):
     """How a forecast's start was estimated.
 
     Attributes:

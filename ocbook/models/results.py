@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,14 +22,16 @@ class DivergenceWarning(RuntimeWarning):
     """A forecast left every plausible range."""
 
 
-class Estimated(Protocol):
+class Estimated(ABC):
     """An estimated start, which bands can repeat on other runs. See ``estimation.records``."""
 
     std: Array
 
+    @abstractmethod
     def plan(self, windows: Windows, longest: int, steps: int) -> tuple[int, int, Hashable]:
         """The samples in a repeated record, how many records are affordable, and a key to them."""
 
+    @abstractmethod
     def repeated(self, windows: Windows, rows: Array, samples: int, steps: int) -> Array:
         """The forecasts from estimates that end at these rows, and their ``std``."""
 
