@@ -17,6 +17,7 @@ from ocbook.models.koopman import Model
 from ocbook.models.results import Estimated, Origin
 
 MOST_STARTS, MOST_VALUES = 1000, 2**20  # early, and as many later: more are steadier, and slower
+GROUP = 30  # starts that a later group should have: smaller ones widen every band by chance
 POWERS = (0, 0.5, 1)  # of the drift, to choose from: 0 ignores it
 MOST_BLUR = 16  # samples in the time scale over which the drift is averaged: more cost more steps
 # A repeated estimate's most samples of record and of forecast, and draws of noise for each run.
@@ -109,7 +110,8 @@ class Calibration:
         """Some of these rows, and their groups: each run's first, then ever later ones."""
         runs = rows - self.windows.position[rows]
         ages = rows - rows[np.searchsorted(runs, runs)]
-        groups = np.unique(age_groups(ages) * self.by_age, return_inverse=True)[1]
+        oldest = max(most // GROUP, 1) * self.by_age
+        groups = np.unique(np.minimum(age_groups(ages), oldest), return_inverse=True)[1]
         sizes = [most] + [-(-most // max(groups.max(), 1))] * groups.max()
         chosen = np.hstack([at_random(np.flatnonzero(groups == j), n) for j, n in enumerate(sizes)])
         return rows[chosen], groups[chosen]

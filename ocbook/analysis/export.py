@@ -33,7 +33,8 @@ def to_control(
     Its state is ψ, or a state-space model's s, and its outputs are the model's states and then
     its outputs. With a stride, one step covers that many samples, and inputs and outputs come in
     blocks, newest first. python-control forbids dots in names, so they become underscores. This
-    needs the extra ``ocbook[control]``.
+    needs the extra ``ocbook[control]``. Give ``step_info`` a final time, as in
+    ``step_info(system, 600)``: if all poles are real and positive, it stops at 25 time units.
 
     Args:
         about: An equilibrium x, (n,). Every signal is then a deviation from its value there, which
