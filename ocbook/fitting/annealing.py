@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ocbook._base import Array
 from ocbook.fitting.flow import fit_flow
+from ocbook.fitting.marquardt import BENDS
 from ocbook.fitting.paths import Paths
 from ocbook.fitting.samples import Samples
 
@@ -17,21 +19,41 @@ ROUNDS, STEPS = 4, 3  # in each stage, and of Marquardt's in each round
 # dense readings, the flow would follow their noise.
 MOST_WEIGHT = 2
 UNKNOWNS = 12_000  # entries of the paths that the weights are fitted to, if a leap is one sample
+DETERMINED = 0.003  # deviations of a state: steps that miss by less show no random disturbance
+LOST = 10  # deviations between a forecast and its path, from which no step finds the way back
 FEWEST_LEAPS = 50  # of a run: shorter paths can hide a wrong period in their starts
 
 
 def stages(
     samples: Samples, knees: Array | None, generator: np.random.Generator
 ) -> Iterator[Paths]:
-    """One attempt from random weights. Each round estimates the deviations, then the weights."""
-    flow = fit_flow(samples, knees, generator, FIRST_STEPS)[-1][2]
+    """One attempt from random weights. It ends on exact forecasts, if they can fit the readings."""
+    flow = fit_flow(samples, knees, generator, FIRST_STEPS, bends=0)[-1][2]
     paths = Paths.of(flow, samples, affordable_rows(samples)).settled()
     measured = np.mean(~np.isnan(samples.windows.measured), axis=0)
     early = 1 / np.sqrt(np.maximum(measured, 1 / MOST_WEIGHT))
-    for anchor in early, early, 1.0:
-        for _ in range(ROUNDS):
-            paths = paths.reweighted(generator, anchor).refitted(STEPS)
-        yield paths.reweighted(generator)
+    # While the paths are loose, a thorough search finds unstable flows, which follow the noise.
+    for bends in 0, BENDS:
+        yield (paths := _rounds(paths, ROUNDS, generator, early, bends))
+    # However small the misfits of the steps, a flow can learn to hang its timing on them.
+    exact, misses = replace(paths, exact=True).forecasts(), paths.deviations[-len(samples.states) :]
+    if misses.max() < DETERMINED and np.abs(exact.z - paths.z).max() < LOST:
+        yield _rounds(exact.settled(), ROUNDS // 2, generator)
+    else:
+        yield _rounds(paths, ROUNDS, generator)
+
+
+def _rounds(
+    paths: Paths,
+    count: int,
+    generator: np.random.Generator,
+    anchor: Array | float = 1.0,
+    bends: int = BENDS,
+) -> Paths:
+    """Each estimates the deviations, then the weights."""
+    for _ in range(count):
+        paths = paths.reweighted(generator, anchor).refitted(STEPS, bends)
+    return paths.reweighted(generator)
 
 
 def affordable_rows(samples: Samples) -> Array:

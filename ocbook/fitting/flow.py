@@ -12,7 +12,7 @@ from ocbook.dictionaries import Network
 from ocbook.dictionaries.radial import spread_out
 from ocbook.dictionaries.scaling import Scaling
 from ocbook.fitting.batches import draw_pairs
-from ocbook.fitting.marquardt import STEPS, Layers, descend
+from ocbook.fitting.marquardt import BENDS, STEPS, Layers, descend
 from ocbook.fitting.samples import TYPICAL, Samples
 from ocbook.models.state_space import NetworkModel, soft_log
 
@@ -70,7 +70,11 @@ class Flow:
 
 
 def fit_flow(
-    samples: Samples, knees: Array | None, generator: np.random.Generator, steps: int = STEPS
+    samples: Samples,
+    knees: Array | None,
+    generator: np.random.Generator,
+    steps: int = STEPS,
+    bends: int = BENDS,
 ) -> list[tuple[int, float, Flow]]:
     """A few flows along the way, each with its step and the logarithm of its one-step error."""
     windows, n, substeps = samples.windows, len(samples.states), -(-SUBSTEPS // samples.leap)
@@ -90,7 +94,7 @@ def fit_flow(
     if read := [np.flatnonzero(~np.isnan(y)) for y in windows.y.T]:
         rows = np.unique(np.hstack([chosen(rows, len(read) ** 2) for rows in read]))
         y, z = samples.y(rows), scaled(rows)[:, :n]
-        sensor = descend(np.zeros_like(y), z, y, HIDDEN, 1, generator, steps)[-1][0]
+        sensor = descend(np.zeros_like(y), z, y, HIDDEN, 1, generator, steps, bends)[-1][0]
 
     # One fine step says little of slow changes, so take a leap, if the inputs hold for so long.
     steady = windows.remaining[pairs] >= samples.leap
@@ -98,7 +102,9 @@ def fit_flow(
     span, pairs = (samples.leap, pairs[steady]) if steady.mean() > 0.5 else (1, pairs)
     rows = chosen(pairs, n)
     z, u = np.hsplit(scaled(rows), [n])
-    rates = descend(z, u, scaled(rows + span)[:, :n], HIDDEN, span * substeps, generator, steps)
+    rates = descend(
+        z, u, scaled(rows + span)[:, :n], HIDDEN, span * substeps, generator, steps, bends
+    )
     iterates = []
     for step in np.unique(np.linspace(0, len(rates) - 1, CHECKS + 1, dtype=int)):
         (*hidden, last), error = rates[step]

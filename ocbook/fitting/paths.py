@@ -23,7 +23,8 @@ import scipy
 
 from ocbook._base import Array
 from ocbook.fitting.flow import Flow
-from ocbook.fitting.marquardt import Layers, advance, jacobian, marquardt, shaped
+from ocbook.fitting.linearised import Linearised
+from ocbook.fitting.marquardt import Layers, Normal, advance, jacobian, marquardt, shaped
 from ocbook.fitting.samples import Samples
 from ocbook.models.state_space import soft_exp, soft_log
 
@@ -34,6 +35,8 @@ GRADUAL = 4  # the most that one round may multiply or divide a precision by
 RESTRAINT = 1.0  # the precision that keeps a state which nothing reveals where it was guessed
 LOOSEST, TIGHTENINGS = 0.3, 10  # for the steps of new paths: from tighter, a fifth of them stick
 RARE = 3  # outputs beyond this many deviations count for less: h has too few examples of them
+RIGID = 100  # exact steps are solved for as this much tighter: with more, rounding spoils the solve
+STRETCH = 128  # leaps in an exact path: over longer ones, small errors of f build up too far
 CORRECTIONS = 3  # of the paths, for each trial of the weights
 
 
@@ -44,6 +47,7 @@ class Paths:
     Attributes:
         deviations: Of the misfits of the states, the outputs and the steps, (n + p + n,).
         precisions: Of the prior on each weight, the sensor's and then the rate's.
+        exact: Whether the paths are the flow's own forecasts, so that only their starts are free.
     """
 
     flow: Flow
@@ -53,6 +57,7 @@ class Paths:
     u: Array
     deviations: Array
     precisions: Array
+    exact: bool = False
 
     @classmethod
     def of(cls, flow: Flow, samples: Samples, rows: Array) -> Paths:
@@ -76,7 +81,9 @@ class Paths:
     @property
     def _linked(self) -> Array:
         """Whether the next row is the next sample."""
-        return (np.diff(self.rows, append=0) == 1) & (self.samples.windows.remaining[self.rows] > 0)
+        windows, rows = self.samples.windows, self.rows
+        ends = self.exact & ((windows.position[rows] + 1) % (STRETCH * self.samples.leap) == 0)
+        return (np.diff(rows, append=0) == 1) & (windows.remaining[rows] > 0) & ~ends
 
     def misfits(self) -> tuple[Array, Array, list[Any]]:
         """The weighted misfits and their weights, (rows, n + p + n), and the networks' tapes."""
@@ -88,6 +95,7 @@ class Paths:
         misfits = np.hstack([x, y - read, steps])
         weights = ~np.isnan(misfits) / self.deviations
         weights[:, x.shape[1] : -x.shape[1]] /= np.fmax(1, (y / RARE) ** 2)
+        weights[:, -x.shape[1] :] *= RIGID if self.exact else 1
         return np.where(weights > 0, misfits, 0) * weights, weights, [reading, stepping]
 
     def linearised(self, of_weights: bool = False) -> Linearised:
@@ -120,13 +128,22 @@ class Paths:
         for _ in range(CORRECTIONS):
             trial = replace(paths, z=paths.z + reach * about.step(misfits).reshape(self.z.shape))
             with np.errstate(over="ignore", invalid="ignore"):
+                trial = trial.forecasts() if self.exact else trial
                 new = trial.misfits()[0]
                 gain = np.bincount(run, np.sum(misfits**2 - new**2, axis=1))
-            better = (gain > 0)[run, None] & np.isfinite(trial.x)
+                better = (gain > 0)[run, None] & np.isfinite(trial.x)
             paths = replace(paths, z=np.where(better, trial.z, paths.z))
             misfits = np.where(better[:, :1], new, misfits)
             reach = np.where(better, reach, reach / 4)
         return paths, misfits
+
+    def forecasts(self) -> Paths:
+        """The flow's own forecasts from the start of each path."""
+        z, linked = self.z.copy(), self._linked
+        rows = np.flatnonzero(~np.roll(linked, 1))
+        while len(rows := rows[linked[rows]] + 1):
+            z[rows] = advance(self.flow.rate, z[rows - 1], self.u[rows - 1], self.flow.substeps)[0]
+        return replace(self, z=z)
 
     def settled(self) -> Paths:
         """Better paths for this flow."""
@@ -154,7 +171,7 @@ class Paths:
         ratio[-n:] /= TIGHTEN
         return replace(self, deviations=np.maximum(self.deviations * ratio, LEAST_DEVIATION))
 
-    def refitted(self, steps: int) -> Paths:
+    def refitted(self, steps: int, bends: int) -> Paths:
         """Take this many steps on the weights, with the paths following each. Update the prior."""
         layers, split = self.flow.layers, len(self.flow.sensor)
         best = latest = self
@@ -167,15 +184,16 @@ class Paths:
             latest, misfits = replace(best, flow=flow).corrected(about)
             return misfits.ravel(), None
 
-        def normal(misfits: Array, _: None) -> tuple[Array, Array]:
+        def normal(_: None) -> Normal:
             nonlocal about, curvature
             about = best.linearised(of_weights=True)
-            curvature, slope = about.without_paths(misfits.reshape(len(self.z), -1))
-            return curvature, slope
+            curvature, pull = about.without_paths()
+            return curvature, pull
 
         # Marquardt's method takes the misfits' mean square for the noise, which here is 1.
         prior = self.precisions / (np.mean(self.misfits()[0] ** 2) + 1e-12)
-        for _ in marquardt(np.concatenate(layers, axis=None), attempt, normal, prior, steps):
+        first = np.concatenate(layers, axis=None)
+        for _ in marquardt(first, attempt, normal, prior, steps, bends=bends):
             best = latest
         return replace(best, precisions=_relevance(best.flow.layers, self.precisions, curvature))
 
@@ -191,30 +209,3 @@ def _relevance(layers: Layers, precisions: Array, curvature: Array) -> Array:
     determined = np.bincount(unit, np.clip(1 - precisions * variances, 0, 1))
     wanted = ((determined + 1e-6) / (np.bincount(unit, weights**2) + 1e-6))[unit]
     return wanted.clip(precisions / GRADUAL, precisions * GRADUAL).clip(*PRECISIONS)
-
-
-@dataclass(frozen=True, eq=False)
-class Linearised:
-    """J by the paths, the banded L with L Lᵀ = JᵀJ, and G by each network's weights."""
-
-    J: Any
-    L: Array
-    by_sensor: Array
-    by_rate: Array
-
-    def step(self, misfits: Array) -> Array:
-        """(JᵀJ)⁻¹ Jᵀ r, the change in the paths that best removes the misfits r."""
-        return scipy.linalg.cho_solve_banded((self.L, True), self.J.T @ misfits.ravel())
-
-    def without_paths(self, misfits: Array) -> tuple[Array, Array]:
-        """GᵀG − CᵀC and Gᵀ(r − J step), with C = L⁻¹ JᵀG: the weights' equations alone."""
-        n, index = self.by_rate.shape[1], np.arange(misfits.size).reshape(misfits.shape)
-        left = misfits.ravel() - self.J @ self.step(misfits)
-        parts = [
-            (rows.ravel(), G.reshape(rows.size, G.shape[2]))
-            for rows, G in ((index[:, n:-n], self.by_sensor), (index[:, -n:], self.by_rate))
-        ]
-        coupling = np.hstack([self.J[rows].T @ G for rows, G in parts])
-        C = scipy.linalg.lapack.dtbtrs(self.L, coupling, uplo="L")[0]
-        curvature = scipy.linalg.block_diag(*(G.T @ G for _, G in parts)) - C.T @ C
-        return curvature, np.concatenate([G.T @ left[rows] for rows, G in parts])

@@ -11,7 +11,7 @@ import numpy as np
 from ocbook._base import Array
 from ocbook.data.subsets import at_random
 from ocbook.data.windows import Windows
-from ocbook.fitting.marquardt import marquardt
+from ocbook.fitting.marquardt import Normal, marquardt, normal_equations
 from ocbook.fitting.recurrence import Recurrence, Weights
 from ocbook.models.recurrent import RecurrentModel
 
@@ -170,9 +170,8 @@ class Shot:
             made = np.hstack([flat[:, :n], y]).reshape(known.shape)
             return (stretches.targets - made)[known], path
 
-        def normal(misfit: Array, path: Path) -> tuple[Array, Array]:
-            J = sensitivities(law, path, self.basis)[known]
-            return J.T @ J, J.T @ misfit
+        def normal(path: Path) -> Normal:
+            return normal_equations(sensitivities(law, path, self.basis)[known])
 
         # Misfits within a time scale, or in stretches that overlap, are not independent evidence.
         repeats = max(1, known[..., 0].sum() / len(runs.pairs)) * _time_scale(law)

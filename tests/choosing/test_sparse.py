@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy
 
 import ocbook as oc
 from benchmarks.other_systems import Equations
 from ocbook.choosing.task import Task
 from ocbook.fitting.annealing import stages
+from ocbook.fitting.flow import fit_flow
+from ocbook.fitting.paths import Paths
 from ocbook.fitting.samples import Samples
 
 MEMS = oc.systems.Mems(low=(-1, -1), high=(1, 1), steps=20)
@@ -82,6 +85,36 @@ def test_shooting_cleans_noisy_states_and_finds_each_channels_noise():
     *_, paths = stages(samples, None, generator)
     assert np.std(paths.x.reshape(TRUE.shape) - TRUE) < 0.4 * np.std(noisy - TRUE)
     assert paths.deviations[:2] == pytest.approx(noise, rel=0.25)
+
+
+@pytest.mark.parametrize("push", [0, 0.05])
+def test_paths_end_as_the_flows_own_forecasts_unless_the_runs_are_disturbed(push):
+    generator, x = np.random.default_rng(0), TRUE.copy()
+    for k in range(20):
+        x[:, k + 1] = x[:, k] @ [[0.8, -0.5], [0.5, 0.8]] + generator.normal(0, push, (30, 2))
+    samples = Samples.of(oc.Trajectories(x).with_noise(0.02))
+    *_, paths = stages(samples, None, generator)
+    cleaned = paths.x.reshape(x.shape)
+    apart = np.abs(paths.flow.model(samples).predict(cleaned[:, 0], 20).states - cleaned).max()
+    assert apart > 0.1 if push else apart < 1e-9
+
+
+def test_eliminating_the_paths_gives_the_step_of_the_whole_problem():
+    samples, generator = Samples.of(RUNS[:2]), np.random.default_rng(0)
+    flow = fit_flow(samples, None, generator, steps=1)[-1][2]
+    paths = Paths.of(flow, samples, samples.windows.rows)
+    about, misfits = paths.linearised(of_weights=True), paths.misfits()[0].ravel()
+    G = np.array(
+        [
+            np.pad(scipy.linalg.block_diag(sensor, rate), ((2, 0), (0, 0)))
+            for sensor, rate in zip(about.by_sensor, about.by_rate, strict=True)
+        ]
+    ).reshape(len(misfits), -1)
+    J = about.J.toarray()
+    left = np.eye(len(J)) - J @ np.linalg.solve(J.T @ J + np.eye(J.shape[1]), J.T)
+    curvature, pull = about.without_paths()
+    np.testing.assert_allclose(curvature, G.T @ left @ G, atol=1e-4)
+    np.testing.assert_allclose(pull(misfits), G.T @ left @ misfits, atol=1e-4)
 
 
 def test_shooting_is_not_trapped_by_poor_first_guesses():

@@ -37,10 +37,24 @@ def test_the_jacobian_matches_finite_differences():
     assert_allclose(predicted, moved - end, rtol=1e-4, atol=1e-12)
 
 
+def test_bent_steps_follow_a_curved_valley_that_straight_ones_crawl_along():
+    def attempt(w):
+        return np.array([100 * (w[0] ** 2 - w[1]), 1 - w[0]]), w
+
+    def normal(w):
+        return marquardt.normal_equations(np.array([[-200 * w[0], 100], [1, 0]]))
+
+    def steps_to_the_bottom(bends):
+        found = marquardt.marquardt(np.array([-1.0, 1]), attempt, normal, 0, 200, 200, bends)
+        return next(k for k, (w, _) in enumerate(found) if np.abs(w - 1).max() < 1e-6)
+
+    assert steps_to_the_bottom(marquardt.BENDS) < steps_to_the_bottom(0) / 2
+
+
 def test_the_baseline_keeps_the_clocks_time():
     train, _, test = oc.systems.Clock().simulate(150, seed=100).split()
     baseline = oc.fit_state_space(train, validation=train[:10], progress=False)
-    assert baseline.knees is not None and oc.score(baseline, test).n_step > 0.99
+    assert baseline.knees is not None and oc.score(baseline, test).n_step > 0.999
 
 
 def test_a_map_that_flips_sign_falls_to_the_larger_network():
