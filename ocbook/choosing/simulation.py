@@ -57,7 +57,7 @@ def with_simulated_runs(task: Task, rival: Model) -> Task:
             reason = f"A small nonlinear model had a validation error of {ours:.3g}"
             return _simulated(task, simulator, f"{reason}, not {theirs:.3g}")
     if not (guessed or is_noisy(samples)):
-        return task
+        return replace(task, precise=len(task.train) >= ENOUGH_RUNS)
     task = cleaned(task, shot := shoot(task, rival))
     if few and shot and shot.share <= TRUSTED_SHOT and task.train.readings:
         return _simulated(task, shot.paths.flow.model(samples), shot.reason)
@@ -81,7 +81,7 @@ def _simulated(task: Task, simulator: NetworkModel, reason: str) -> Task:
         task.validation or train, VALIDATION_RUNS, simulator, task.samples, generator
     )
     choice = Choice("simulated runs", f"{len(more) - len(train)} added", reason)
-    return replace(task, simulated=(more, checks), choices=(*task.choices, choice))
+    return replace(task, simulated=(more, checks), precise=True, choices=(*task.choices, choice))
 
 
 def small_network(task: Task) -> NetworkModel:

@@ -112,10 +112,12 @@ def _trained(task: Task, asked: Neural) -> Fit:
         iterates = paper.train(samples, asked, *options)
         _, history = best_iterate(iterates, task.error, "")
         return Fit(iterates[-1][2], filling, history)
-    bounded = task.stable or (task.stable is None and not task.grows)
+    # On precise runs, the growth penalty's kink stalls L-BFGS and a quick correction blurs periods.
+    bounded = task.stable or (task.stable is None and not (task.grows or task.precise))
+    pace = tuned.SLOW_CORRECTION if task.precise else tuned.CORRECTION
     coarse, leap = thinned(samples)
     pairs = draw_pairs(coarse, TYPICAL, task.generator())
-    iterates = tuned.train(coarse, asked, pairs, bounded, *options)
+    iterates = tuned.train(coarse, asked, pairs, bounded, pace, *options)
     if leap > 1:
         iterates = [(step, loss, per_sample(samples, each, leap)) for step, loss, each in iterates]
         filling += (Choice("trained on steps of", f"{leap} samples", "The sampling is fine"),)

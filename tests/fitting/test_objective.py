@@ -25,7 +25,7 @@ def setup(monkeypatch, stride=1, bounded=False):
     size = samples.width + 2
     correction = torch.tensor(generator.normal(size=(size, size + 1 + stride)), requires_grad=True)
     batch = batches.draw_batch(samples, samples.windows.pairs, generator)
-    return samples, batch, objective.Objective(samples, batch, network, correction, bounded)
+    return samples, batch, objective.Objective(samples, batch, network, correction, bounded, 0.01)
 
 
 def white(values):

@@ -21,9 +21,6 @@ TINY = 1e-11
 READOUT_WEIGHT = 0.3  # without it, y read from the true state errs a hundred times more
 RESIDUAL_WEIGHT = 0.02  # keeps every row of ψ closed: a fifth less error on measured plates
 GROWTH_WEIGHT = 0.1  # a third less error on a limit cycle, where false growth is tempting
-# The correction cuts the error threefold under 5 % noise. It is scaled down, since a small change
-# in K is a large one in its hundredth power.
-CORRECTION_SCALE = 0.01
 
 
 class _Moments(torch.autograd.Function):
@@ -61,6 +58,7 @@ class Objective:
     Args:
         correction: Added to the least-squares (K, B), which noise in x biases towards decay.
         bounded: Whether growth far beyond the horizon is penalised.
+        pace: What the correction is multiplied by, and so how fast it learns.
     """
 
     def __init__(
@@ -70,9 +68,10 @@ class Objective:
         network: TrainableNetwork,
         correction: Tensor,
         bounded: bool,
+        pace: float,
     ) -> None:
         self.samples, self.network, self.correction = samples, network, correction
-        self.bounded, self.fixed = bounded, samples.fixed
+        self.bounded, self.pace, self.fixed = bounded, pace, samples.fixed
         self.scaled = network.tensor(network.scaling(samples.seen(batch.windows)))
         self.known = self._tensor(np.roll(samples.psi(batch.windows, self.fixed.features), 1, 1))
         self.now, self.later, self.starts, self.u, self.y = map(
@@ -138,7 +137,7 @@ class Objective:
         alive = TINY * joint.detach().square().sum(dim=1) < 0.5
         free = alive[1:size].clone()
         free[self.samples.past_rows] = False
-        return CORRECTION_SCALE * self.correction * (free[:, None] & alive)
+        return self.pace * self.correction * (free[:, None] & alive)
 
     def _sparing_conditions(self, correction: Tensor, L: Tensor, whiten: Tensor) -> Tensor:
         """The correction less what it does to the conditions, which whitening mixes with z."""

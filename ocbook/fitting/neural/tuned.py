@@ -18,6 +18,9 @@ STEPS = 1000
 EXTRA_POLISH = 7000  # steps times rows of ψ, since a larger model has costlier steps
 SMALL_BATCH, MOST_BATCHES = 1024, 32
 LEARNING_RATE = 0.02
+# The correction cuts the error threefold under 5 % noise. It is scaled down, since a small change
+# in K is a large one in its hundredth power. Without noise, the slow one halves a cycle's error.
+CORRECTION, SLOW_CORRECTION = 0.01, 0.002
 
 
 def train(
@@ -25,6 +28,7 @@ def train(
     asked: Neural,
     pairs: Array,
     bounded: bool,
+    pace: float,
     generator: np.random.Generator,
     device: str,
     progress: bool,
@@ -39,7 +43,7 @@ def train(
 
         def objective(pairs: Array) -> Objective:
             batch = draw_batch(samples, pairs, generator)
-            return Objective(samples, batch, network, correction, bounded)
+            return Objective(samples, batch, network, correction, bounded, pace)
 
         whole = objective(pairs)
         batches = min(MOST_BATCHES, 1 + 4 * len(samples.windows.pairs) // SMALL_BATCH)
