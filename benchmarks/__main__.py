@@ -21,6 +21,7 @@ PARTS = (
     "driven",
     "sparse",
     "opinf_speed",
+    "gpu",
 )
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"

@@ -1,0 +1,64 @@
+"""Every kind of neural training, on the processor and on a GPU."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+
+import ocbook as oc
+from benchmarks.record import record
+
+SEEDS = range(3)
+
+
+def fits(steps: int | None) -> dict[str, Callable[..., oc.Model | oc.StateSpaceModel]]:
+    """Functions of the training runs and the usual options."""
+    neural = partial(oc.Neural, steps=steps)
+    return {
+        "Neural(29)": partial(oc.fit_direct, dictionary=neural(29)),
+        "width 256": partial(oc.fit_direct, dictionary=neural(29, width=256)),
+        "paper's recipe": partial(oc.fit_direct, dictionary=neural(6, recipe="paper")),
+        "sequential": partial(
+            oc.fit_sequential, state=neural(5), output=neural(1), closure=neural(3)
+        ),
+        "state space": partial(oc.fit_state_space, layers=3, steps=steps),
+    }
+
+
+def forced(runs: int, seed: int) -> oc.Trajectories:
+    """The lightly damped resonator under a weak random force."""
+    system = oc.systems.Mems()
+    force = np.random.default_rng(seed).uniform(-0.1, 0.1, (runs, system.steps + 1, 1))
+    return system.simulate(runs, seed=seed, inputs=force)
+
+
+def main(short: bool) -> None:
+    """Record one row per fit, device and seed."""
+    devices = ["cpu", *["cuda"] * torch.cuda.is_available()]
+    if len(devices) == 1 and not short:
+        print("There is no GPU, so the record stays as it is.")
+        return
+    rows, test = [], forced(100, seed=1000)
+    for device in devices:
+        for name, fit in fits(3 if short else None).items():
+            fits(3)[name](forced(20, 0), device=device, progress=False)
+            for seed in [0] if short else SEEDS:
+                train, start = forced(100, seed), time.perf_counter()
+                model = fit(train, seed=seed, device=device, progress=False)
+                seconds = round(time.perf_counter() - start, 2)
+                row = {"fit": name, "device": device, "seed": seed, "seconds": seconds}
+                rows.append(row | {"n_step": round(oc.score(model, test).n_step, 6)})
+                print(rows[-1], flush=True)
+    record(
+        "gpu",
+        rows,
+        short=short,
+        method="Fits to 100 runs of the lightly damped resonator under a weak force, scored on "
+        "100 others. Times are elapsed seconds, with one thread of the processor, after a small "
+        "untimed fit.",
+        versions={"GPU": torch.cuda.get_device_name()} if "cuda" in devices else None,
+    )
