@@ -32,7 +32,7 @@ def fits(steps: int | None) -> dict[str, Callable[..., oc.Model | oc.StateSpaceM
 def forced(runs: int, seed: int) -> oc.Trajectories:
     """The lightly damped resonator under a weak random force."""
     system = oc.systems.Mems()
-    force = np.random.default_rng(seed).uniform(-0.1, 0.1, (runs, system.steps + 1, 1))
+    force = np.random.default_rng(seed).uniform(-0.3, 0.3, (runs, system.steps + 1, 1))
     return system.simulate(runs, seed=seed, inputs=force)
 
 
