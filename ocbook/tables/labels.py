@@ -19,17 +19,9 @@ from ocbook.tables.header import loose
 # What tells an amount from a name such as 168A: a space, a leading 0, or an unmistakable unit.
 SURE = re.compile(r"\d\s|^0[.,]|\d([pnuµμmk][MgLl]|rpm|min)\b|[%°×/]")
 NO_CELLS = re.compile(
-    r"(?i)(.*[ _-])?(blanks?|blk)[ _-]*\d*|blank[ _-].*|empty([ _-]*wells?)?|unused"
-    r"|no[ _-]*cells?|(only[ _-]*)?medi(um|a)([ _-]*(only|alone))?"
+    r"(?i)(.*[ _-])?(blanks?|blk)[ _-]*\d*|blank[ _-].*|empty[ _-]*wells?|no[ _-]*cells?"
+    r"|only[ _-]*medi(um|a)|medi(um|a)[ _-]*(only|alone)"
 )
-# Beside one of these, or in every row, each word is a level like any other.
-LEVELS = {
-    "medium": re.compile(
-        r"(?i)(very.?)?(low?|hi(gh)?|weak|strong|small|large|big|slow|fast|short|long|poor|rich"
-        r"|light|heavy|soft|hard|mild|severe|dim|bright|min|max)(e?r|e?st)?"
-    ),
-    "empty": re.compile(r"(?i)half|(half.?)?(full|filled|loaded|laden)"),
-}
 
 
 def carried_down(column: pd.Series) -> pd.Series:
@@ -62,13 +54,12 @@ def refuse_unnamed_runs(written: pd.Series, time: Array) -> None:
         )
 
 
-def marked_blank(column: pd.Series) -> pd.Series:
-    """The cells that say, as "blank" does, that there is nothing to model."""
+def marked_blank(column: pd.Series, also: tuple[str, ...] = ()) -> pd.Series:
+    """The cells that say there is nothing to model, as "blank" does or one of these words."""
     words = {cell: _label(cell) for cell in column.dropna().unique()}
-    marks = {cell: word for cell, word in words.items() if NO_CELLS.fullmatch(word)}
-    for level, other in LEVELS.items():
-        if marks and (len(words) == 1 or any(map(other.fullmatch, words.values()))):
-            marks = {cell: word for cell, word in marks.items() if loose(word) != level}
+    marks = {
+        c: word for c, word in words.items() if NO_CELLS.fullmatch(word) or loose(word) in also
+    }
     return column[column.isin(marks)].astype(object).map(marks)
 
 

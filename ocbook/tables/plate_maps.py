@@ -16,6 +16,11 @@ from ocbook.tables.labels import marked_blank, numbers_or_labels
 
 # These would tell replicates apart, so they count only when asked for.
 NO_CONDITION = re.compile(r"row|col(umn)?|rep(licate)?s?|notes?|comments?|remarks?|index|")
+# Beside one of these, or in every well, "medium" is a level.
+GRADE = re.compile(
+    r"(?i)(very.?)?(low?|hi(gh)?|weak|strong|small|large|big|slow|fast|short|long|poor|rich|light"
+    r"|heavy|soft|hard|mild|severe|dim|bright|min|max|cold|cool|warm|hot)(e?r|e?st)?"
+)
 
 
 def well_conditions(
@@ -38,11 +43,17 @@ def well_conditions(
     table = pd.DataFrame(
         {name: columns[k] for name, k in zip(names, locate(titles, names), strict=True)}
     )
-    marks = {well: word for column in columns for well, word in marked_blank(column).items()}
+    marks = {well: word for column in columns for well, word in _marks(column).items()}
     table = table[~table.index.isin(marks)]
     decimal = decimal or decimal_mark(table, point_is_usual) or "."
     values = {name: numbers_or_labels(table[name], decimal) for name in names}
     return pd.DataFrame(values).dropna(axis=1, how="all"), marks
+
+
+def _marks(column: pd.Series) -> pd.Series:
+    """On a plate, these plain words mark a blank too. Elsewhere, a tank may be empty."""
+    graded = any(map(GRADE.fullmatch, column)) or column.nunique() == 1
+    return marked_blank(column, ("empty", "unused", "media", *["medium"] * (not graded)))
 
 
 def _grids(lines: Lines, sheet: str) -> Iterator[pd.Series]:

@@ -76,7 +76,7 @@ def test_a_workbook_says_which_runs_share_a_merged_condition(tmp_path):
         ("Blank,0,0, Blank,1,0, Blank,0,0, Blank,1,0,", "'Blank' as 'Blank'"),
         ("blank_1,0,0,0 ,1,0,", "'blank_1' as 'blank_1'"),
         ("c,0,0,BLK c,1,0,", "'c' as 'BLK'"),
-        ("c,0,OVER,medium c,1,0,medium", "'c' as 'medium'"),
+        ("c,0,OVER,medium_only c,1,0,medium_only", "'c' as 'medium_only'"),
     ],
 )
 def test_blanks_are_left_out_as_from_a_plate_map(blanks, message):
@@ -96,7 +96,9 @@ def test_a_whole_file_may_be_a_blank_but_not_every_run():
         oc.read_table(blank, **ROLES, conditions="dose")
 
 
-@pytest.mark.parametrize("names", [("empty", "full"), ("medium", "slow"), ("blanket", "none")])
+@pytest.mark.parametrize(
+    "names", [("empty", "towing"), ("medium", "thick"), ("new", "unused"), ("blanket", "none")]
+)
 def test_a_level_is_no_blank(names):
     rows = table(" ".join(f"{name},{t},1,0" for name in names for t in (0, 1)))
     assert oc.read_table(rows, **ROLES).run_names == names
