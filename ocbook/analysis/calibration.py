@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
 import scipy
 
@@ -22,6 +24,7 @@ POWERS = (0, 0.5, 1)  # of the drift, to choose from: 0 ignores it
 MOST_BLUR = 16  # samples in the time scale over which the drift is averaged: more cost more steps
 # A repeated estimate's most samples of record and of forecast, and draws of noise for each run.
 MOST_SAMPLES, DRAWS = 100, 8  # more of each follow the user's estimate more closely, and slowly
+WEAK = 0.1  # of coverage missed from some start, beyond chance, that earns a warning
 ROUNDING = 1e-15  # in deviations
 
 
@@ -48,6 +51,8 @@ class Calibration:
         any_start = trials.widths(drift, [0], [np.inf]).at(trials.starts[:1], drift[:1])[0]
         self.any_start = np.hypot(any_start * self.channels.scale, self.guessed)
         self._last: dict[object, Widths] = {}
+        if by_age:
+            _warn_of_a_weak_start(windows.position[rows], self.widths.held, level)
 
     def half_widths(self, forecasts: Array, origin: Origin) -> Array:
         """For (batch, samples, n + p) forecasts."""
@@ -143,6 +148,25 @@ def runs_needed(level: float) -> int:
 def origin_of(windows: Windows, rows: Array, steps: int) -> tuple[Array, Array]:
     """The windows and inputs of the forecasts from these rows."""
     return windows.states(rows), windows.u[windows.ahead(rows, steps)]
+
+
+def _warn_of_a_weak_start(samples: Array, held: Array, level: float) -> None:
+    """A band knows the state at its start but not the time, which may be what the error follows."""
+    order = np.argsort(samples)
+    order = order[~np.isnan(held[order])]
+    if len(order) < 2 * GROUP:
+        return
+    blocks = np.lib.stride_tricks.sliding_window_view(order, GROUP)
+    at_best = held[blocks].mean(axis=1) + 4 * held[blocks].std(axis=1) / np.sqrt(GROUP)
+    if at_best.min() < level - WEAK:
+        block = blocks[at_best.argmin()]
+        warnings.warn(
+            f"From samples {samples[block[0]]} to {samples[block[-1]]} of the validation runs, "
+            f"these {100 * level:g} % bands hold only {100 * held[block].mean():.0f} %. "
+            "The errors depend on the time in a way that the state does not show. Give what "
+            "happens then as an input, or calibrate on runs cut to start there, with between().",
+            stacklevel=4,
+        )
 
 
 def _share(level: float, related: Array) -> float:

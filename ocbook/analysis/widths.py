@@ -35,6 +35,7 @@ class Widths(Immutable):
         log_factors: Those of its group, (starts, channels).
         neighbours: The rank of nearness over which a start's weight falls by e.
         power: That of the hints.
+        held: The share of its readings inside the band that the others give it. NaN without any.
     """
 
     starts: Array
@@ -42,6 +43,7 @@ class Widths(Immutable):
     log_factors: Array
     neighbours: float
     power: float
+    held: Array
 
     def at(self, x: Array, hints: Array) -> Array:
         """The widths for (batch, n) starts, as far as their hints go. Infinite if none is known."""
@@ -88,7 +90,10 @@ class Trials:
         count, power = min(product(neighbours, powers), key=surprise)
         ratios = np.where(self.read, self.errors / left_out(count, power), np.nan)
         log_factors = _log_factors(weights(count), ratios, self.groups, self.shares)
-        return Widths(self.starts, self.errors / hints**power, log_factors, count, power)
+        inside = np.sum(ratios <= _factors(weights(count), log_factors), axis=(1, 2))
+        readings = self.read.sum(axis=(1, 2))
+        held = inside / np.where(readings, readings, np.nan)
+        return Widths(self.starts, self.errors / hints**power, log_factors, count, power, held)
 
 
 def _ranks(x: Array, starts: Array, related: Array | bool = False) -> Array:

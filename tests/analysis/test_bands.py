@@ -98,13 +98,18 @@ def test_what_cannot_be_calibrated_is_infinite_or_refused(oscillator):
         oc.forecast_bands(model, oscillator.runs(), steps=10**9)
 
 
-def test_bands_hold_from_later_starts():
+@pytest.mark.parametrize("seed", [0, 3, 6])
+def test_bands_name_the_starts_from_which_only_the_time_would_tell_the_error(seed):
     def bursts(seed):  # quiet until sample 20, so that errors come at a time and not at a horizon
         kicks = np.random.default_rng(seed).normal(size=(150, 40, 1))
         return oc.Trajectories(kicks * np.where(np.arange(40) < 20, 0.01, 1)[:, None])
 
-    bands = oc.forecast_bands(oc.fit_dynamics(bursts(0)), bursts(1))
-    assert min(bands.coverage(bursts(2).between(start)) for start in (0, 7, 15, 25)) > 0.85
+    model, validation, test = oc.fit_dynamics(bursts(seed)), bursts(seed + 1), bursts(seed + 2)
+    with pytest.warns(UserWarning, match=r"From samples 1[5-9] to (1[7-9]|20) .* hold only [67]"):
+        bands = oc.forecast_bands(model, validation)
+    assert min(bands.coverage(test.between(start)) for start in (0, 7, 11, 25)) > 0.85
+    cut = oc.forecast_bands(model, validation.between(19))
+    assert cut.coverage(test.between(19)) == pytest.approx(0.9, abs=0.03)
 
 
 def test_a_forecast_from_an_estimate_gets_wider_bands(oscillator):
