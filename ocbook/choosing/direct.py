@@ -130,7 +130,7 @@ def _default(task: Task) -> Model:
             rival = task.everything.model(stabilised(task, found.value[1]).matrices)
             trial = with_simulated_runs(task, rival)
         candidates = [found.value, *_fitted(trial, [dictionary])]
-        if trial.simulated and trial.train.readings:
+        if trial.unproven:
             # Real readings decide. They are few and noisy, so they must be clear to overrule.
             found = _best(replace(trial, simulated=None), candidates[::-1])
         else:

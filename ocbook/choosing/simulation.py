@@ -60,6 +60,7 @@ def with_simulated_runs(task: Task, rival: Model) -> Task:
         return replace(task, precise=len(task.train) >= ENOUGH_RUNS)
     task = cleaned(task, shot := shoot(task, rival))
     if few and shot and shot.share <= TRUSTED_SHOT and task.train.readings:
+        task = replace(task, unproven=shot.errors.mean() > TRUSTED * shot.rival)
         return _simulated(task, shot.paths.flow.model(samples), shot.reason)
     return task
 

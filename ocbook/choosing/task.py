@@ -47,6 +47,7 @@ class Task:
         validation: The runs that choose, if there are any besides ``train``.
         held_out: Whether those were taken from the training runs.
         simulated: ``train`` and ``validation`` with simulated runs added, if there are any.
+        unproven: Whether noise hid how good their simulator is, so that they cannot judge a rival.
         precise: Whether the runs are many and free of noise, so that least squares needs no help.
         reach: The most samples ahead that a forecast can be judged. Growth and feedback limit it.
         grows: Whether a linear model of the runs really grows.
@@ -65,6 +66,7 @@ class Task:
     device: str = "cpu"
     progress: bool = False
     simulated: tuple[Trajectories, Trajectories] | None = None
+    unproven: bool = False
     precise: bool = False
     reach: float = np.inf
     grows: bool = False

@@ -8,6 +8,8 @@ import scipy
 
 import ocbook as oc
 from benchmarks.other_systems import Equations
+from ocbook.choosing.simulation import with_simulated_runs
+from ocbook.choosing.survey import linear
 from ocbook.choosing.task import Task
 from ocbook.fitting.annealing import stages
 from ocbook.fitting.flow import fit_flow
@@ -133,6 +135,13 @@ def test_shooting_is_not_trapped_by_poor_first_guesses():
 
     assert miss(paths.x) < 0.04 and miss(samples.windows.x) > 0.15
     assert miss(paths.through(samples, paths.rows).x) < 0.04
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_a_few_held_out_runs_overrule_only_a_simulator_whose_precision_noise_hides(noise):
+    task = Task.of(keeping(RUNS.with_noise(noise), SAMPLE % 4 == 0), None).holding_out()
+    trial = with_simulated_runs(task, task.everything.model(linear(task.samples)))
+    assert trial.simulated and trial.unproven == (noise > 0)
 
 
 def test_sound_guesses_with_poor_forecasts_are_not_passed_in_silence():
