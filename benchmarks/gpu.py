@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 
@@ -11,8 +12,6 @@ import torch
 
 import ocbook as oc
 from benchmarks.record import record
-
-SEEDS = range(3)
 
 
 def fits(steps: int | None) -> dict[str, Callable[..., oc.Model | oc.StateSpaceModel]]:
@@ -37,27 +36,26 @@ def forced(runs: int, seed: int) -> oc.Trajectories:
 
 
 def main(short: bool) -> None:
-    """Record one row per fit, device and seed."""
+    """Record one row per fit and device."""
     devices = ["cpu", *["cuda"] * torch.cuda.is_available()]
     if len(devices) == 1 and not short:
         print("There is no GPU, so the record stays as it is.")
         return
-    rows, test = [], forced(100, seed=1000)
+    rows, train, test = [], forced(100, seed=0), forced(100, seed=1000)
     for device in devices:
         for name, fit in fits(3 if short else None).items():
-            fits(3)[name](forced(20, 0), device=device, progress=False)
-            for seed in [0] if short else SEEDS:
-                train, start = forced(100, seed), time.perf_counter()
-                model = fit(train, seed=seed, device=device, progress=False)
-                seconds = round(time.perf_counter() - start, 2)
-                row = {"fit": name, "device": device, "seed": seed, "seconds": seconds}
-                rows.append(row | {"n_step": round(oc.score(model, test).n_step, 6)})
-                print(rows[-1], flush=True)
+            with warnings.catch_warnings(action="ignore"):  # of how poor an untrained model is
+                fits(3)[name](train[:20], device=device, progress=False)
+            start = time.perf_counter()
+            model = fit(train, device=device, progress=False)
+            row = {"fit": name, "device": device, "seconds": round(time.perf_counter() - start, 2)}
+            rows.append(row | {"n_step": round(oc.score(model, test).n_step, 6)})
+            print(rows[-1], flush=True)
     record(
         "gpu",
         rows,
         short=short,
-        method="Fits to 100 runs of the lightly damped resonator under a weak force, scored on "
+        method="One fit of each kind to 100 runs of the lightly damped resonator under a weak force, scored on "
         "100 others. Times are elapsed seconds, with one thread of the processor, after a small "
         "untimed fit.",
         versions={"GPU": torch.cuda.get_device_name()} if "cuda" in devices else None,
