@@ -55,8 +55,8 @@ def main(short: bool) -> None:
         "gpu",
         rows,
         short=short,
-        method="One fit of each kind to 100 runs of the lightly damped resonator under a weak force, scored on "
-        "100 others. Times are elapsed seconds, with one thread of the processor, after a small "
-        "untimed fit.",
+        method="One fit of each kind to 100 runs of the lightly damped resonator under a weak "
+        "force, scored on 100 others. Times are elapsed seconds, with one thread of the processor, "
+        "after a small untimed fit.",
         versions={"GPU": torch.cuda.get_device_name()} if "cuda" in devices else None,
     )
