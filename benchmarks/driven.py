@@ -10,7 +10,7 @@ from scipy.signal import lfilter, lfiltic
 import ocbook as oc
 from benchmarks.environments import call, peer_versions
 from benchmarks.record import Row, record
-from benchmarks.trial import timed
+from benchmarks.trial import forced, timed
 
 GIVEN = 50  # samples of a test record that a model may start from
 SEEDS = range(5)
@@ -86,15 +86,10 @@ def best_arx(name: str, short: bool) -> Row:
 
 def forced_resonator(short: bool) -> Row:
     """The lightly damped resonator under forces of ±2, scored on new starts and forces."""
-    system, runs = oc.systems.Mems(), 20 if short else 100
-
-    def forced(seed: int) -> oc.Trajectories:
-        force = np.random.default_rng(seed).uniform(-2, 2, (runs, system.steps + 1, 1))
-        return system.simulate(runs, seed=seed, inputs=force)
-
-    model, seconds = timed(lambda: oc.fit_state_space(forced(0), progress=False))
+    runs = 20 if short else 100
+    model, seconds = timed(lambda: oc.fit_state_space(forced(runs, 2, seed=0), progress=False))
     row = {"name": "forced MEMS", "model": "fit_state_space", "seconds": seconds}
-    return row | {"n_step": round(oc.score(model, forced(1)).n_step, 6)}
+    return row | {"n_step": round(oc.score(model, forced(runs, 2, seed=1)).n_step, 6)}
 
 
 def main(short: bool) -> None:

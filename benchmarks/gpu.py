@@ -7,11 +7,11 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 import torch
 
 import ocbook as oc
 from benchmarks.record import record
+from benchmarks.trial import forced
 
 
 def fits(steps: int | None) -> dict[str, Callable[..., oc.Model | oc.StateSpaceModel]]:
@@ -28,20 +28,13 @@ def fits(steps: int | None) -> dict[str, Callable[..., oc.Model | oc.StateSpaceM
     }
 
 
-def forced(runs: int, seed: int) -> oc.Trajectories:
-    """The lightly damped resonator under a weak random force."""
-    system = oc.systems.Mems()
-    force = np.random.default_rng(seed).uniform(-0.3, 0.3, (runs, system.steps + 1, 1))
-    return system.simulate(runs, seed=seed, inputs=force)
-
-
 def main(short: bool) -> None:
     """Record one row per fit and device."""
     devices = ["cpu", *["cuda"] * torch.cuda.is_available()]
     if len(devices) == 1 and not short:
         print("There is no GPU, so the record stays as it is.")
         return
-    rows, train, test = [], forced(100, seed=0), forced(100, seed=1000)
+    rows, train, test = [], forced(100, 0.3, seed=0), forced(100, 0.3, seed=1000)
     for device in devices:
         for name, fit in fits(3 if short else None).items():
             with warnings.catch_warnings(action="ignore"):  # of how poor an untrained model is

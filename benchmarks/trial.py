@@ -8,6 +8,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
+
 import ocbook as oc
 from benchmarks.environments import call
 from benchmarks.record import Row
@@ -24,6 +26,13 @@ _warm: set[str] = set()
 def example(system: str, seed: int) -> tuple[oc.Trajectories, ...]:
     """The training, validation and test runs of one example."""
     return oc.systems.EXAMPLES[system].simulate(300, seed=seed).split(seed=seed)
+
+
+def forced(runs: int, force: float, seed: int) -> oc.Trajectories:
+    """Runs of the lightly damped resonator under random forces within ±``force``."""
+    system = oc.systems.Mems()
+    inputs = np.random.default_rng(seed).uniform(-force, force, (runs, system.steps + 1, 1))
+    return system.simulate(runs, seed=seed, inputs=inputs)
 
 
 def timed(work: Callable[[], T]) -> tuple[T, float]:
