@@ -108,7 +108,7 @@ def shoot(task: Task, rival: Forecaster) -> Shot | None:
         for coordinates in (knees, None, knees)[: 2 if knees is None else 3]:
             for number, paths in enumerate(stages(samples, coordinates, generator)):
                 shots.append(shot := _judged(task, rival, paths))
-                if shot.rival < AT_NOISE * shot.noise:
+                if shot.rival < min(AT_NOISE, 1 / task.judge.margin) * shot.noise:
                     return None
                 if number and all(each.errors.mean() > each.rival for each in shots[-2:]):
                     break

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Literal
 
 from ocbook.choosing.gaps import report_misses
 from ocbook.choosing.growth import stabilised
 from ocbook.choosing.judge import Selected, select
 from ocbook.choosing.pilot import piloted
-from ocbook.choosing.simulation import with_simulated_runs
+from ocbook.choosing.simulation import drift, from_simulator, may_simulate, with_simulated_runs
 from ocbook.choosing.stage import affordable, finished, fit_dictionary, is_learned
 from ocbook.choosing.survey import surveyed
 from ocbook.choosing.task import GOOD_ENOUGH, Fit, Task
@@ -22,7 +23,7 @@ from ocbook.models.choices import Choice
 from ocbook.models.koopman import Model
 
 HOPELESS = 0.2  # the margin of runs that last two time scales: too short to vouch for a network
-Candidate = tuple[Dictionary, Fit]
+Candidate = tuple[str, Fit]
 
 
 def fit_direct(
@@ -121,22 +122,21 @@ def _default(task: Task) -> Model:
     # A polynomial is nearly free to try, and it may be exact.
     found = _best(task, _fitted(task, polynomials))
     reasons, winner = [found.choice.reason], task
-    learned: list[Dictionary] = [Compressed(room), Neural(room)] if room > 0 else []
-    for dictionary in learned[: 1 if task.judge.margin < HOPELESS else 2]:
-        if found.error <= GOOD_ENOUGH:
-            break
-        trial = task
-        if isinstance(dictionary, Neural):
-            rival = task.everything.model(stabilised(task, found.value[1]).matrices)
-            trial = with_simulated_runs(task, rival)
-        candidates = [found.value, *_fitted(trial, [dictionary])]
-        if trial.unproven:
-            # Real readings decide. They are few and noisy, so they must be clear to overrule.
-            found = _best(replace(trial, simulated=None), candidates[::-1])
-        else:
-            found = _best(trial, candidates)
+    if room > 0 and found.error > GOOD_ENOUGH:
+        found = _best(task, [found.value, *_fitted(task, [Compressed(room)])])
         reasons.append(found.choice.reason)
-        winner = trial if found.value[0] is dictionary else winner
+    if room > 0 and task.judge.margin >= HOPELESS:
+        trial, candidates = _costly(task, found, room)
+        for candidate in candidates:
+            if trial.unproven:
+                # Real readings decide. They are few and noisy, so they must be clear to overrule.
+                found = _best(replace(trial, simulated=None), [candidate, found.value])
+            else:
+                found = _best(trial, [found.value, candidate])
+            reasons.append(found.choice.reason)
+            if found.value is candidate:
+                winner = trial
+                break
     choice = Choice("dictionary", found.choice.outcome, ". ".join(reasons))
     misses: tuple[Choice, ...] = ()
     if winner.doubts is not None:
@@ -146,14 +146,27 @@ def _default(task: Task) -> Model:
     return finished(winner, found.value[1])[0]
 
 
+def _costly(task: Task, found: Selected[Candidate], room: int) -> tuple[Task, Iterable[Candidate]]:
+    """The candidates that take seconds, as far as they are needed, and the task that fits them."""
+    sound = found.error <= GOOD_ENOUGH
+    if sound and not may_simulate(task):
+        return task, ()
+    rival = task.everything.model(stabilised(task, found.value[1]).matrices)
+    if sound and drift(task, rival) <= GOOD_ENOUGH:
+        return task, ()
+    trial = with_simulated_runs(task, rival)
+    networks = [] if sound and trial.simulator is None else [Neural(room)]
+    return trial, chain(from_simulator(trial, room), _fitted(trial, networks))
+
+
 def _fitted(task: Task, dictionaries: Iterable[Dictionary]) -> Iterator[Candidate]:
-    return ((dictionary, fit_dictionary(task, dictionary)) for dictionary in dictionaries)
+    return ((describe(each), fit_dictionary(task, each)) for each in dictionaries)
 
 
 def _best(task: Task, candidates: Iterable[Candidate]) -> Selected[Candidate]:
     return select(
         "dictionary",
-        ((describe(candidate[0]), candidate) for candidate in candidates),
+        ((candidate[0], candidate) for candidate in candidates),
         lambda candidate: task.error(stabilised(task, candidate[1]).matrices),
         task.judge.evidence,
         task.judge.margin,

@@ -17,17 +17,19 @@ from ocbook._base import Array
 from ocbook.choosing.cleaning import cleaned, shoot
 from ocbook.choosing.judge import best_iterate, select
 from ocbook.choosing.residuals import SIGNIFICANT, Residuals
-from ocbook.choosing.task import Task
+from ocbook.choosing.task import GOOD_ENOUGH, Fit, Task
 from ocbook.data.framing import Framing
 from ocbook.data.trajectories import Trajectories
 from ocbook.dictionaries import Radial
+from ocbook.dictionaries.scaling import soft_exp, soft_log
 from ocbook.fitting.batches import HORIZON, draw_pairs, with_successors
 from ocbook.fitting.flow import fit_flow, is_small, knees_of
+from ocbook.fitting.futures import fit_futures, is_affordable
 from ocbook.fitting.least_squares import lifted, solve
 from ocbook.fitting.samples import TYPICAL, Samples
 from ocbook.models.choices import Choice, Choices
 from ocbook.models.koopman import Model
-from ocbook.models.state_space import NetworkModel, soft_exp, soft_log
+from ocbook.models.state_space import NetworkModel
 
 FEWEST_RUNS, ENOUGH_RUNS = 8, 1000
 VALIDATION_RUNS = 200
@@ -39,6 +41,14 @@ MOSTLY = 0.5  # the share of guessed states from which single steps are not wort
 SPREAD = 0.35
 
 
+def may_simulate(task: Task) -> bool:
+    """Whether the small network suits these runs, and would have something to add to them."""
+    samples, runs = task.samples, len(task.train)
+    plain = samples.windows.delays == 1 and samples.windows.framing == Framing()
+    wanting = runs < ENOUGH_RUNS or not len(samples.inputs)
+    return plain and wanting and runs >= FEWEST_RUNS and is_small(samples)
+
+
 def with_simulated_runs(task: Task, rival: Model) -> Task:
     """Add simulated runs, if a simulator forecasts held-out runs far better than ``rival``.
 
@@ -48,18 +58,18 @@ def with_simulated_runs(task: Task, rival: Model) -> Task:
     samples = task.samples
     if task.validation is None or not (samples.windows.delays == 1 and is_small(samples)):
         return task
-    few = FEWEST_RUNS <= len(task.train) < ENOUGH_RUNS and samples.windows.framing == Framing()
+    useful = may_simulate(task)
     guessed = np.isnan(samples.windows.measured).mean()
-    if few and guessed < MOSTLY:
+    if useful and guessed < MOSTLY:
         simulator = _stepwise(task)
         ours, theirs = task.judge(simulator), task.judge(rival)
-        if ours <= TRUSTED * theirs:
+        if ours <= TRUSTED * max(theirs, GOOD_ENOUGH):
             reason = f"A small nonlinear model had a validation error of {ours:.3g}"
             return _simulated(task, simulator, f"{reason}, not {theirs:.3g}")
     if not (guessed or is_noisy(samples)):
         return replace(task, precise=len(task.train) >= ENOUGH_RUNS)
     task = cleaned(task, shot := shoot(task, rival))
-    if few and shot and shot.share <= TRUSTED_SHOT and task.train.readings:
+    if useful and shot and shot.share <= TRUSTED_SHOT and task.train.readings:
         task = replace(task, unproven=shot.errors.mean() > TRUSTED * shot.rival)
         return _simulated(task, shot.paths.flow.model(samples), shot.reason)
     return task
@@ -77,12 +87,24 @@ def is_noisy(samples: Samples) -> bool:
 
 def _simulated(task: Task, simulator: NetworkModel, reason: str) -> Task:
     train, generator = task.train, task.generator()
-    more = _extended(train, ENOUGH_RUNS - len(train), simulator, task.samples, generator)
+    more = _extended(train, max(ENOUGH_RUNS - len(train), 0), simulator, task.samples, generator)
     checks = _extended(
         task.validation or train, VALIDATION_RUNS, simulator, task.samples, generator
     )
     choice = Choice("simulated runs", f"{len(more) - len(train)} added", reason)
-    return replace(task, simulated=(more, checks), precise=True, choices=(*task.choices, choice))
+    task = replace(task, simulator=simulator, simulated=(more, checks))
+    return replace(task, precise=True, choices=(*task.choices, choice))
+
+
+def from_simulator(task: Task, count: int) -> Iterator[tuple[str, Fit]]:
+    """Observables that sum over the simulator's futures, unless inputs leave those open."""
+    samples, simulator = task.samples, task.simulator
+    if simulator and not len(samples.inputs) and is_affordable(samples, simulator):
+        rows = draw_pairs(samples, TYPICAL, task.generator())
+        bounded = not task.grows if task.stable is None else task.stable
+        with threadpool_limits(1, "blas"):
+            matrices = fit_futures(samples, simulator, rows, count, bounded)
+        yield f"{len(matrices.features[0])} sums over simulated futures", Fit(matrices)
 
 
 def small_network(task: Task) -> NetworkModel:
@@ -131,21 +153,12 @@ def _extended(
 ) -> Trajectories:
     """These runs and ``count`` new ones, each with the length and inputs of a known run."""
     known = samples.windows
-    parents, one, other = generator.choice(known.firsts, (3, count))
-    z = [soft_log(known.x[rows], simulator.knees) for rows in (parents, one, other)]
-    starts = soft_exp(z[0] + SPREAD * (z[1] - z[2]), simulator.knees)
-    # New starts reach a little beyond the known ones, but never beyond all the samples.
-    low, high = known.x[known.firsts].min(axis=0), known.x[known.firsts].max(axis=0)
-    margin = 2 * (high - low) / len(known.firsts)
-    least, most = known.x.min(axis=0), known.x.max(axis=0)
-    starts = starts.clip(low - margin, high + margin).clip(least, most)
-    steps = np.minimum(known.remaining[parents], HORIZON * samples.leap)
-    u = known.u[known.ahead(parents, steps.max())]
+    starts, u, steps = _new_starts(samples, count, simulator.knees, generator)
     x, y = simulator.rollout(starts, u)
     # h is untested where a sensor was never read, so leave such a sensor to the filling of gaps.
     y[..., np.isnan(known.y).any(axis=0)] = np.nan
     # The simulator is not to be believed far from the samples.
-    outside = np.abs(x - x.clip(least, most))
+    outside = np.abs(x - x.clip(known.x.min(axis=0), known.x.max(axis=0)))
     kept = np.flatnonzero((outside <= samples.states.scale).all(axis=(1, 2)))
     states, outputs, inputs = (
         (*old, *(new[run, : steps[run] + 1] for run in kept))
@@ -154,3 +167,27 @@ def _extended(
     unnamed: dict[str, Any] = {"run_names": None, "start_times": None}
     unnamed["readings"] = runs.readings and (*runs.readings, *states[len(runs) :])
     return replace(runs, states=states, outputs=outputs, inputs=inputs, **unnamed)
+
+
+def _new_starts(
+    samples: Samples, count: int, knees: Array | None, generator: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """Starts like the known ones, each with the inputs and the number of steps of a known run."""
+    known = samples.windows
+    parents, one, other = generator.choice(known.firsts, (3, count))
+    z = [soft_log(known.x[rows], knees) for rows in (parents, one, other)]
+    starts = soft_exp(z[0] + SPREAD * (z[1] - z[2]), knees)
+    # New starts reach a little beyond the known ones, but never beyond all the samples.
+    low, high = known.x[known.firsts].min(axis=0), known.x[known.firsts].max(axis=0)
+    margin = 2 * (high - low) / len(known.firsts)
+    starts = starts.clip(low - margin, high + margin).clip(known.x.min(axis=0), known.x.max(axis=0))
+    steps = np.minimum(known.remaining[parents], HORIZON * samples.leap)
+    return starts, known.u[known.ahead(parents, steps.max(initial=0))], steps
+
+
+def drift(task: Task, model: Model) -> float:
+    """How far forecasts from new starts differ, in variances, if ψ is lifted again at each step."""
+    starts, u, _ = _new_starts(task.samples, VALIDATION_RUNS, None, task.generator())
+    once, again = (model.rollout(starts, u[:, :HORIZON], relift)[0] for relift in (False, True))
+    with np.errstate(over="ignore", invalid="ignore"):
+        return float(np.mean(((once - again) / task.samples.states.scale) ** 2))

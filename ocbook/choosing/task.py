@@ -19,6 +19,7 @@ from ocbook.data.windows import Windows
 from ocbook.fitting.samples import Matrices, Samples
 from ocbook.models.choices import Choice
 from ocbook.models.results import History
+from ocbook.models.state_space import NetworkModel
 
 GOOD_ENOUGH = 3e-4  # a validation error, in training variances, that ends a search
 
@@ -46,6 +47,7 @@ class Task:
         train: The runs that candidates are fitted to: all of them, or those not held out.
         validation: The runs that choose, if there are any besides ``train``.
         held_out: Whether those were taken from the training runs.
+        simulator: A small nonlinear model that forecasts far better than the quick dictionaries.
         simulated: ``train`` and ``validation`` with simulated runs added, if there are any.
         unproven: Whether noise hid how good their simulator is, so that they cannot judge a rival.
         precise: Whether the runs are many and free of noise, so that least squares needs no help.
@@ -65,6 +67,7 @@ class Task:
     seed: int = 0
     device: str = "cpu"
     progress: bool = False
+    simulator: NetworkModel | None = None
     simulated: tuple[Trajectories, Trajectories] | None = None
     unproven: bool = False
     precise: bool = False

@@ -10,12 +10,13 @@ from typing import Any
 
 from ocbook._base import listed
 from ocbook.dictionaries.custom import Custom, Functions
+from ocbook.dictionaries.futures import Futures
 from ocbook.dictionaries.neural import Network, Neural
 from ocbook.dictionaries.polynomial import Monomials, Polynomial
 from ocbook.dictionaries.radial import Compressed, Kernels, Radial
 
 Dictionary = Polynomial | Radial | Custom | Compressed | Neural
-Features = Monomials | Kernels | Functions | Network
+Features = Monomials | Kernels | Functions | Network | Futures
 
 __all__ = ["Compressed", "Custom", "Dictionary", "Features", "Neural", "Polynomial", "Radial"]
 

@@ -10,11 +10,11 @@ import scipy
 from ocbook._base import Array
 from ocbook.dictionaries import Network
 from ocbook.dictionaries.radial import spread_out
-from ocbook.dictionaries.scaling import Scaling
+from ocbook.dictionaries.scaling import Scaling, soft_log
 from ocbook.fitting.batches import draw_pairs
 from ocbook.fitting.marquardt import BENDS, STEPS, Layers, descend
 from ocbook.fitting.samples import TYPICAL, Samples
-from ocbook.models.state_space import NetworkModel, soft_log
+from ocbook.models.state_space import NetworkModel
 
 MOST_CHANNELS = 10
 HIDDEN = (12, 12)
@@ -86,8 +86,9 @@ def fit_flow(
 
     def chosen(rows: Array, targets: int) -> Array:
         count = min(SAMPLES, MOST_TARGETS // targets)
-        rows = generator.permutation(rows)[:TYPICAL]
-        return np.union1d(rows[spread_out(scaled(rows), count)], rows[:count])
+        rows = generator.permutation(rows)
+        pool = np.union1d(rows[:TYPICAL], np.intersect1d(rows, pairs))  # these hold the rare starts
+        return np.union1d(pool[spread_out(scaled(pool), count)], rows[:count])
 
     # The outputs are the end of a single substep from zero, with the state held.
     sensor: Layers = []

@@ -22,11 +22,11 @@ import numpy as np
 import scipy
 
 from ocbook._base import Array
+from ocbook.dictionaries.scaling import soft_exp, soft_log
 from ocbook.fitting.flow import Flow
 from ocbook.fitting.linearised import Linearised
 from ocbook.fitting.marquardt import Layers, Normal, advance, jacobian, marquardt, shaped
 from ocbook.fitting.samples import Samples
-from ocbook.models.state_space import soft_exp, soft_log
 
 FIRST_DEVIATION, LEAST_DEVIATION = 0.1, 1e-3  # in deviations of a channel
 TIGHTEN = 2  # steps are held this much tighter than they are found to be, so that f improves

@@ -10,20 +10,11 @@ import numpy as np
 
 from ocbook._base import Array, summary_table
 from ocbook.dictionaries import Network
+from ocbook.dictionaries.scaling import soft_exp, soft_log
 from ocbook.models.forecaster import Forecaster
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def soft_log(x: Array, knees: Array | None) -> Array:
-    """knee · asinh(x / knee), which is x below the knee and logarithmic above it."""
-    return x if knees is None else knees * np.arcsinh(x / knees)
-
-
-def soft_exp(z: Array, knees: Array | None) -> Array:
-    """The inverse of ``soft_log``."""
-    return z if knees is None else knees * np.sinh(z / knees)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

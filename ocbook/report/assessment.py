@@ -182,6 +182,7 @@ def _table(models: dict[str, Forecaster], errors: tuple[float, ...], chosen: str
     import pandas as pd
 
     kinds = {"Monomials": "polynomial", "Kernels": "compressed", "Network": "neural"}
+    kinds["Futures"] = "simulated futures"
 
     def described(model: Forecaster) -> tuple[str, int | None]:
         if not isinstance(model, Model):

@@ -1,0 +1,57 @@
+"""Observables that are weighted sums over a state's future, as a small nonlinear model sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ocbook._base import Array, Immutable
+from ocbook.dictionaries.neural import Network
+from ocbook.dictionaries.scaling import soft_exp, soft_log
+
+CHUNK = 1024  # states that are stepped together, few enough to stay in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class Futures(Immutable):
+    """φ(x) = offset + Σₖ (x[k], y[k]) · mixing[k], along the simulated path from x[0] = x.
+
+    Attributes:
+        rate, sensor: Map z = soft_log(x, knees) to its change in a substep, and to standardised y.
+        substeps: From one term of the sum to the next.
+        limits: The least and greatest z of a term, so that a path which runs away stays finite.
+    """
+
+    rate: Network
+    sensor: Network
+    knees: Array | None
+    substeps: int
+    limits: Array
+    mixing: Array
+    offset: Array
+
+    def __len__(self) -> int:
+        return len(self.offset)
+
+    def __call__(self, windows: Array) -> Array:
+        values = np.tile(self.offset, (len(windows), 1))
+        for first in range(0, len(windows), CHUNK):
+            rows = slice(first, first + CHUNK)
+            for weights, term in zip(self.mixing, self.path(windows[rows]), strict=False):
+                values[rows] += term @ weights
+        return values
+
+    def path(self, x: Array) -> Iterator[Array]:
+        """(x[k], y[k]) for k = 0, 1, …, without end, for each row of x."""
+        z = soft_log(x, self.knees)
+        while True:
+            z = z.clip(*self.limits)
+            yield np.hstack([soft_exp(z, self.knees), self.sensor(z)])
+            for _ in range(self.substeps):
+                z = z + self.rate(z)
+
+    def names(self, state_names: tuple[str, ...]) -> tuple[str, ...]:
+        """Numbered labels."""
+        return tuple(f"future {j + 1}" for j in range(len(self)))
