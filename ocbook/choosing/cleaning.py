@@ -20,8 +20,8 @@ from ocbook.choosing.task import GOOD_ENOUGH, Task
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
 from ocbook.dictionaries import Compressed, Dictionary
-from ocbook.fitting.annealing import affordable_rows, stages
-from ocbook.fitting.flow import is_small, knees_of
+from ocbook.fitting.annealing import DETERMINED, affordable_rows, stages
+from ocbook.fitting.flow import between_readings, is_small, knees_of
 from ocbook.fitting.paths import Paths
 from ocbook.models.choices import Choice
 from ocbook.models.forecaster import Forecaster
@@ -115,6 +115,12 @@ def shoot(task: Task, rival: Forecaster) -> Shot | None:
             best = min(shots, key=lambda shot: shot.errors.mean())
             if best.share < DECISIVE or best.errors.mean() < AT_NOISE * shot.noise:
                 break
+        if best.noise < DETERMINED**2 and (
+            flow := between_readings(best.paths.flow, samples, generator)
+        ):
+            # It fits the readings far more closely, so only a clear loss speaks against it.
+            shot = _judged(task, rival, replace(best.paths, flow=flow))
+            best = shot if shot.errors.mean() < 2 * best.errors.mean() + DETERMINED**2 else best
     return best
 
 

@@ -1,12 +1,12 @@
 """Fit many signals with the same few modes: signal[k] ≈ level + Re Σⱼ amountⱼ · shapeⱼ · λⱼᵏ.
 
-Each signal has its own amounts. They are linear, so least squares settles them inside the error
-and only λ and the shapes are searched for: variable projection.
+Each signal has its own amounts. They are linear, so least squares settles them inside the error,
+and only λ and the shapes are searched for. This is variable projection.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,10 +14,12 @@ import scipy
 
 from ocbook._base import Array
 
-STEPS = 400
+STEPS, BRIEFLY = 400, 30  # of L-BFGS
+SPARES = (4, 1, 2, 3)  # amounts added and pruned again, in turn: a sixth less error on the clock
 RIDGE = 1e-6  # keeps modes that are nearly alike from cancelling one another in huge amounts
 NEGLIGIBLE = 1e-6  # of a direction of the signals, beside the greatest
 SLOWEST_DECAY, QUICKEST_DECAY = 1e-7, 20.0  # −log |λ|
+MOST_GROWTH = 20  # the logarithm of a mode's growth over a whole signal
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,7 @@ class Exponentials:
 
     Attributes:
         signals: (steps, channels, signals). The first is their mean, and the rest deviate from it.
-        weight: (steps, channels), by which each error is multiplied.
+        weight: (steps, channels), by which each misfit is multiplied.
         rates: log λ of each real mode, and of one from each conjugate pair.
         shapes: (channels, modes).
         paired: Which modes are complex, and so have two real amounts.
@@ -38,14 +40,24 @@ class Exponentials:
     shapes: Array
     paired: Array
 
-    @cached_property
-    def _powers(self) -> Array:
-        steps = np.arange(len(self.weight))[:, None, None]
-        return self.weight[..., None] * np.exp(steps * self.rates)
+    @property
+    def size(self) -> int:
+        """How many real amounts a signal has."""
+        return len(self.rates) + int(self.paired.sum())
 
     def real(self, modes: Array) -> Array:
         """One column for each real amount, from one for each mode."""
         return np.concatenate([modes.real, modes.imag[..., self.paired]], axis=-1)
+
+    def over(self, steps: float) -> Array:
+        """The matrix that advances the amounts by so many steps, or this share of one."""
+        modes = np.diag(np.exp(steps * self.rates))
+        return np.vstack([self.real(modes), self.real(1j * modes)[self.paired]])
+
+    @cached_property
+    def _powers(self) -> Array:
+        steps = np.arange(len(self.weight))[:, None, None]
+        return self.weight[..., None] * np.exp(steps * self.rates)
 
     @cached_property
     def _basis(self) -> Array:
@@ -53,46 +65,39 @@ class Exponentials:
 
     @cached_property
     def reader(self) -> Array:
-        """The amounts in a flat, weighted signal less its level, as (amounts, steps · channels)."""
+        """From a flat, weighted signal less its level, to its amounts."""
         ridge = np.diag(RIDGE * np.linalg.norm(self._basis[len(self.shapes) :], axis=0) + 1e-100)
-        Q, R = scipy.linalg.qr(np.vstack([self._basis, ridge]), mode="economic", check_finite=False)
-        return scipy.linalg.solve_triangular(R, Q[: self.weight.size].T, check_finite=False)
+        Q, R = scipy.linalg.qr(np.vstack([self._basis, ridge]), mode="economic")
+        return scipy.linalg.solve_triangular(R, Q[: self.weight.size].T)
 
     @cached_property
     def fitted(self) -> tuple[Array, Array, Array]:
-        """The level, each signal's amounts, and its weighted misfit."""
-        channels = len(self.shapes)
-        levels = np.broadcast_to(np.eye(channels), (len(self.weight), channels, channels))
-        both = self.weight[..., None] * np.concatenate([levels, self.signals], axis=-1)
-        both = both.reshape(self.weight.size, -1)
+        """The level, each signal's amounts, and its flat, weighted misfit."""
+        count = len(self.shapes)
+        levels = np.tile(np.eye(count), (len(self.weight), 1, 1))
+        both = np.vstack(self.weight[..., None] * np.dstack([levels, self.signals]))
         amounts = self.reader @ both
-        both = np.vstack([amounts, both - self._basis @ amounts])
-        level = np.linalg.lstsq(both[len(amounts) :, :channels], both[len(amounts) :, channels])[0]
-        both[:, channels] -= both[:, :channels] @ level
-        return level, *np.split(both[:, channels:], [len(amounts)])
+        misfit = both - self._basis @ amounts
+        level = np.linalg.lstsq(misfit[:, :count], misfit[:, count], rcond=None)[0]
+        for part in amounts, misfit:
+            part[:, count] -= part[:, :count] @ level
+        return level, amounts[:, count:], misfit[:, count:]
 
     @property
-    def step(self) -> Array:
-        """The matrix that advances the amounts by one step."""
-        return self.over(1.0)
+    def error(self) -> float:
+        """The sum of the squared misfits."""
+        return float(np.sum(self.fitted[2] ** 2)) + 1e-30
 
-    def over(self, steps: float) -> Array:
-        """The matrix that advances the amounts by so many steps, or this share of one."""
-        modes = np.diag(np.exp(steps * self.rates))
-        return np.vstack([self.real(modes), self.real(1j * modes)[self.paired]])
-
-    def slopes(self) -> tuple[float, Array, Array]:
-        """The squared misfit, its gradient by (rates, shapes), and a size for each derivative."""
-        _, amounts, misfit = self.fitted
-        count = len(self.rates)
+    def slopes(self) -> tuple[Array, Array]:
+        """The error's gradient by the rates and shapes, stacked, and how far each moves the fit."""
+        (_, amounts, misfit), count = self.fitted, len(self.rates)
         each = amounts[:count].astype(complex)
         each[self.paired] -= 1j * amounts[count:]
         pull = -2 * (misfit @ each.T).reshape(*self.weight.shape, count)
-        by_shape = pull * self._powers
         by_rate = np.arange(len(pull))[:, None, None] * self._powers * self.shapes
-        gradient = np.vstack([(pull * by_rate).sum(axis=(0, 1)), by_shape.sum(axis=0)]).conj()
+        gradient = [np.sum(pull * by_rate, axis=(0, 1)), *np.sum(pull * self._powers, axis=0)]
         sizes = [np.linalg.norm(by_rate, axis=(0, 1)), *np.linalg.norm(self._powers[1:], axis=0)]
-        return np.sum(misfit**2), gradient, np.array(sizes) * np.linalg.norm(each, axis=1)
+        return np.conj(gradient), np.array(sizes) * np.linalg.norm(each, axis=1)
 
 
 def fit_exponentials(signals: Array, weight: Array, count: int, bounded: bool) -> Exponentials:
@@ -100,40 +105,69 @@ def fit_exponentials(signals: Array, weight: Array, count: int, bounded: bool) -
     mean = signals.mean(axis=0)
     deviations = ((signals - mean) * weight).reshape(len(signals), -1) / np.sqrt(len(signals))
     variances, directions = (part[..., ::-1] for part in np.linalg.eigh(deviations.T @ deviations))
-    rank = np.sum(variances[: 3 * count] > NEGLIGIBLE**2 * variances[0])
+    rank = int(np.sum(variances[: 3 * count] > NEGLIGIBLE**2 * variances[0]))
     directions = directions[:, :rank].reshape(*weight.shape, rank) / weight[..., None]
-    few = np.concatenate([mean[..., None], directions * np.sqrt(variances[:rank])], axis=-1)
+    principal = np.dstack([mean, directions * np.sqrt(variances[:rank])])
 
-    # The leading directions, one step on, are nearly combinations of themselves.
-    leading = directions[..., :count]
-    now, later = (np.vstack(weight[1:, :, None] * part) for part in (leading[:-1], leading[1:]))
-    values, vectors = np.linalg.eig(np.linalg.lstsq(now, later)[0])
+    count = min(count, rank)
+    modes = Exponentials(principal, weight, *_guessed(directions[..., :count], weight))
+    modes = _improved(modes, bounded, STEPS)
+    # No small change turns one harmonic into another, so offer modes for what is still missed.
+    for spare in SPARES:
+        missed = np.linalg.svd(modes.fitted[2], full_matrices=False)[0][:, :spare]
+        new = _guessed(missed.reshape(*weight.shape, -1) / weight[..., None], weight)
+        both = zip((modes.rates, modes.shapes, modes.paired), new, strict=True)
+        trial = _improved(Exponentials(principal, weight, *map(np.hstack, both)), bounded, BRIEFLY)
+        while trial.size > count and len(trial.rates) > 1:
+            trial = _improved(_pruned(trial, trial.size - count), bounded, BRIEFLY)
+        modes = trial if trial.error < modes.error and trial.size <= count else modes
+    return _improved(modes, bounded, STEPS)
+
+
+def _guessed(directions: Array, weight: Array) -> tuple[Array, Array, Array]:
+    """Rates, shapes and pairing, if one step on these directions are combinations of themselves."""
+    both = weight[1:, :, None] * [directions[:-1], directions[1:]]
+    now, later = both.reshape(2, -1, directions.shape[2])
+    values, vectors = np.linalg.eig(np.linalg.lstsq(now, later, rcond=None)[0])
     values, vectors = values[values.imag >= 0], vectors[:, values.imag >= 0]
     paired = values.imag > 0
-    rates = np.log(np.abs(values) + 1e-300) + 1j * np.angle(values) * paired
-    rates.real = rates.real.clip(-QUICKEST_DECAY, -SLOWEST_DECAY if bounded else None)
-    start = np.vstack([rates, leading[0] @ vectors])
+    decays = np.log(np.abs(values) + 1e-300).clip(-QUICKEST_DECAY, -SLOWEST_DECAY)
+    return decays + 1j * np.angle(values) * paired, directions[0] @ vectors + 0j, paired
 
-    def modes(scaled: Array) -> Exponentials:
-        rates, *shapes = start + scaled.view(complex).reshape(start.shape) / sizes
-        return Exponentials(few, weight, rates, np.array(shapes), paired)
 
-    def error(scaled: Array) -> tuple[float, Array]:
-        misfit, gradient, _ = modes(scaled).slopes()
-        return np.log(misfit), (gradient / sizes / misfit).view(float).ravel()
+def _pruned(modes: Exponentials, excess: int) -> Exponentials:
+    """Without the mode that the others replace best, for each amount that has to go."""
+    numbers = np.arange(len(modes.rates))
+    owners = np.append(numbers, numbers[modes.paired])
 
-    misfit, _, sizes = Exponentials(few, weight, start[0], start[1:], paired).slopes()
-    sizes = sizes / np.sqrt(misfit) + 1e-3
-    low, high = np.full((2, 2 * start.size), [[-np.inf], [np.inf]])
-    decays = slice(0, 2 * len(rates), 2)
-    most = -SLOWEST_DECAY if bounded else 20 / len(weight)
-    low[decays], high[decays] = (np.array([[-QUICKEST_DECAY], [most]]) - rates.real) * sizes[0]
+    def cost(number: int) -> float:
+        reader, amounts = modes.reader[owners == number], modes.fitted[1][owners == number]
+        lost = np.sum(amounts * (np.linalg.pinv(reader @ reader.T) @ amounts))
+        return float(lost / min(len(amounts), excess))
+
+    kept = numbers != np.argmin([cost(number) for number in range(len(numbers))])
+    rates, shapes, paired = (part[..., kept] for part in (modes.rates, modes.shapes, modes.paired))
+    return replace(modes, rates=rates, shapes=shapes, paired=paired)
+
+
+def _improved(first: Exponentials, bounded: bool, steps: int) -> Exponentials:
+    """Better rates and shapes. Each is searched for in units that move the fit alike."""
+    start = np.vstack([first.rates, first.shapes])
+    sizes = first.slopes()[1] / np.sqrt(first.error) + 1e-3
+
+    def moved(change: Array) -> Exponentials:
+        both = start + change.view(complex).reshape(start.shape) / sizes
+        return replace(first, rates=both[0], shapes=both[1:])
+
+    def loss(change: Array) -> tuple[float, Array]:
+        modes = moved(change)
+        return np.log(modes.error), (modes.slopes()[0] / sizes / modes.error).view(float).ravel()
+
+    bounds = np.tile([-np.inf, np.inf], (2 * start.size, 1))
+    limits = -QUICKEST_DECAY, -SLOWEST_DECAY if bounded else MOST_GROWTH / len(first.weight)
+    bounds[: 2 * len(first.rates) : 2] = (limits - first.rates.real[:, None]) * sizes[0, :, None]
+    options = {"maxiter": steps, "maxcor": 30}
     found = scipy.optimize.minimize(
-        error,
-        np.zeros(len(low)),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=scipy.optimize.Bounds(low, high),
-        options={"maxiter": STEPS, "maxcor": 30},
+        loss, np.zeros(len(bounds)), method="L-BFGS-B", jac=True, bounds=bounds, options=options
     )
-    return modes(found.x)
+    return moved(found.x)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
 
 from ocbook._base import Array
+from ocbook.data.windows import Windows
 from ocbook.dictionaries import Network
 from ocbook.dictionaries.radial import spread_out
 from ocbook.dictionaries.scaling import Scaling, soft_log
 from ocbook.fitting.batches import draw_pairs
-from ocbook.fitting.marquardt import BENDS, STEPS, Layers, descend
+from ocbook.fitting.marquardt import BENDS, STEPS, Layers, descend, random_layers
 from ocbook.fitting.samples import TYPICAL, Samples
 from ocbook.models.state_space import NetworkModel
 
@@ -21,6 +22,7 @@ HIDDEN = (12, 12)
 SUBSTEPS = 8  # to a leap
 SAMPLES = 400  # well spread ones, and as many again at random
 MOST_TARGETS = 2000
+MOST_LEAPS = 32  # from one reading to the next, over which a whole forecast is differentiated
 CHECKS = 5
 
 
@@ -59,6 +61,10 @@ class Flow:
         """The sensor's, and then the rate's."""
         return [*self.sensor, *self.rate]
 
+    def scaled(self, windows: Windows, rows: Array) -> Array:
+        """(z, u) at these rows."""
+        return self.scaling(np.hstack([soft_log(windows.x[rows], self.knees), windows.u[rows]]))
+
     def model(self, samples: Samples) -> NetworkModel:
         """The same as a model of these samples' channels."""
         unit = self.scaling.projection.diagonal()[: len(samples.states)] * samples.states.scale
@@ -80,38 +86,76 @@ def fit_flow(
     windows, n, substeps = samples.windows, len(samples.states), -(-SUBSTEPS // samples.leap)
     pairs = draw_pairs(samples, TYPICAL, generator)
     scaling = Scaling.of(np.hstack([soft_log(windows.x[pairs], knees), windows.u[pairs]]), False)
-
-    def scaled(rows: Array) -> Array:
-        return scaling(np.hstack([soft_log(windows.x[rows], knees), windows.u[rows]]))
-
-    def chosen(rows: Array, targets: int) -> Array:
-        count = min(SAMPLES, MOST_TARGETS // targets)
-        rows = generator.permutation(rows)
-        pool = np.union1d(rows[:TYPICAL], np.intersect1d(rows, pairs))  # these hold the rare starts
-        return np.union1d(pool[spread_out(scaled(pool), count)], rows[:count])
+    flow = Flow(scaling, knees, substeps, [], [])
 
     # The outputs are the end of a single substep from zero, with the state held.
-    sensor: Layers = []
     if read := [np.flatnonzero(~np.isnan(y)) for y in windows.y.T]:
-        rows = np.unique(np.hstack([chosen(rows, len(read) ** 2) for rows in read]))
-        y, z = samples.y(rows), scaled(rows)[:, :n]
-        sensor = descend(np.zeros_like(y), z, y, HIDDEN, 1, generator, steps, bends)[-1][0]
+        chosen = [_chosen(flow, windows, rows, pairs, len(read) ** 2, generator) for rows in read]
+        rows = np.unique(np.hstack(chosen))
+        y, z = samples.y(rows), flow.scaled(windows, rows)[:, :n]
+        first = random_layers([len(read) + n, *HIDDEN, len(read)], generator)
+        flow = replace(flow, sensor=descend(np.zeros_like(y), z, y, first, 1, steps, bends)[-1][0])
 
     # One fine step says little of slow changes, so take a leap, if the inputs hold for so long.
-    steady = windows.remaining[pairs] >= samples.leap
-    steady &= ~np.ptp(windows.u[windows.ahead(pairs, samples.leap - 1)], axis=1).any(axis=1)
+    steady = _is_steady(windows, pairs, samples.leap)
     span, pairs = (samples.leap, pairs[steady]) if steady.mean() > 0.5 else (1, pairs)
-    rows = chosen(pairs, n)
-    z, u = np.hsplit(scaled(rows), [n])
-    rates = descend(
-        z, u, scaled(rows + span)[:, :n], HIDDEN, span * substeps, generator, steps, bends
-    )
-    iterates = []
-    for step in np.unique(np.linspace(0, len(rates) - 1, CHECKS + 1, dtype=int)):
-        (*hidden, last), error = rates[step]
-        flow = Flow(scaling, knees, substeps, [*hidden, last / span], sensor)
-        iterates.append((step, np.log(error + 1e-300), flow))
-    return iterates
+    rows = _chosen(flow, windows, pairs, pairs, n, generator)
+    first = random_layers([n + len(samples.inputs), *HIDDEN, n], generator)
+    flows = _over(flow, windows, rows, span, first, steps, bends)
+    checks = np.unique(np.linspace(0, len(flows) - 1, CHECKS + 1, dtype=int))
+    return [(step, *flows[step]) for step in checks]
+
+
+def between_readings(flow: Flow, samples: Samples, generator: np.random.Generator) -> Flow | None:
+    """The flow refitted to carry whole readings to the next, if they come at a usual interval.
+
+    Noise at a start would bias this. Without noise it is far more precise than shooting, since no
+    path has to follow each trial of the weights.
+    """
+    windows = samples.windows
+    read = np.flatnonzero(~np.isnan(windows.measured).any(axis=1))
+    gaps = np.diff(read)
+    usable = gaps <= np.minimum(windows.remaining[read[:-1]], MOST_LEAPS * samples.leap)
+    span = int(np.bincount(gaps[usable], minlength=1).argmax())
+    rows = read[:-1][usable & (gaps == span)]
+    if not len(rows) or not len(rows := rows[_is_steady(windows, rows, span)]):
+        return None
+    rows = _chosen(flow, windows, rows, windows.firsts, len(samples.states), generator)
+    first = [*flow.rate[:-1], flow.rate[-1] * span]
+    return _over(flow, windows, rows, span, first, STEPS, BENDS)[-1][1]
+
+
+def _is_steady(windows: Windows, rows: Array, span: int) -> Array:
+    """Whether the run goes on for so many samples, with its inputs held."""
+    changes = np.ptp(windows.u[windows.ahead(rows, span - 1)], axis=1).any(axis=1)
+    return (windows.remaining[rows] >= span) & ~changes
+
+
+def _chosen(
+    flow: Flow,
+    windows: Windows,
+    rows: Array,
+    rare: Array,
+    targets: int,
+    generator: np.random.Generator,
+) -> Array:
+    """A few of these rows, of which half are well spread. No ``rare`` row is overlooked."""
+    count, rows = min(SAMPLES, MOST_TARGETS // targets), generator.permutation(rows)
+    pool = np.union1d(rows[:TYPICAL], np.intersect1d(rows, rare)[:TYPICAL])
+    return np.union1d(pool[spread_out(flow.scaled(windows, pool), count)], rows[:count])
+
+
+def _over(
+    flow: Flow, windows: Windows, rows: Array, span: int, first: Layers, steps: int, bends: int
+) -> list[tuple[float, Flow]]:
+    """Ever better flows for so many samples from these rows, each after its log error."""
+    n = windows.x.shape[1]
+    (z, u), later = np.hsplit(flow.scaled(windows, rows), [n]), flow.scaled(windows, rows + span)
+    rates = descend(z, u, later[:, :n], first, span * flow.substeps, steps, bends)
+    return [
+        (np.log(error + 1e-300), replace(flow, rate=[*hidden, last / span]))
+        for (*hidden, last), error in rates
+    ]
 
 
 def _joined(scaling: Scaling, rate: Layers, sensor: Layers) -> Network:

@@ -15,20 +15,28 @@ from ocbook._base import Array
 from ocbook.dictionaries import Futures, Network
 from ocbook.dictionaries.scaling import soft_log
 from ocbook.fitting.batches import HORIZON
-from ocbook.fitting.exponentials import fit_exponentials
+from ocbook.fitting.exponentials import Exponentials, fit_exponentials
 from ocbook.fitting.samples import Matrices, Samples
 from ocbook.models.state_space import NetworkModel
 
-OUTPUT_WEIGHT = 0.1
-REACH = 3  # deviations beyond the samples, where a simulated path is held
-EARLY, EARLY_LEAPS = 10, 2
-PRESENT = 100
-MOST_SUBSTEPS = 4096
+OUTPUT_WEIGHT = 0.04  # against all states: with more, a spiky output takes the modes for itself
+EARLY, EARLY_LEAPS = 10, 2  # the first steps' extra weight, which cuts their error fourfold
+PRESENT = 100  # a misfit of the start counts this many times, since ψ holds the state itself
+# Modes that outnumber the steps fit them in any way, and forecast nothing beyond. So the futures of
+# short runs go on, for a share of the weight.
+FEWEST_LEAPS, BEYOND = 48, 0.1
+REACH = 3  # deviations beyond the samples, at which a simulated path is held
+MOST_SUBSTEPS = 4096  # for one lift
+REDUNDANT = 1e-6  # deviations: a state this close to a combination of others adds no direction
 
 
 def span(samples: Samples) -> int:
     """How many samples of a future are fitted."""
-    return min(samples.windows.remaining.max(), HORIZON * samples.leap)
+    return int(
+        np.clip(
+            samples.windows.remaining.max(), FEWEST_LEAPS * samples.leap, HORIZON * samples.leap
+        )
+    )
 
 
 def is_affordable(samples: Samples, simulator: NetworkModel) -> bool:
@@ -48,27 +56,40 @@ def fit_futures(
 
     leaps = np.arange(futures.shape[1]) * stride / samples.leap
     shares = np.repeat([1 / n, OUTPUT_WEIGHT / max(p, 1)], [n, p])
-    weight = np.sqrt(np.outer(1 + EARLY * np.exp(-leaps / EARLY_LEAPS), shares) / len(leaps))
+    known = leaps * samples.leap <= samples.windows.remaining.max()
+    interest = np.where(known, 1 + EARLY * np.exp(-leaps / EARLY_LEAPS), BEYOND)
+    weight = np.sqrt(np.outer(interest, shares) / len(leaps))
     weight[0] *= PRESENT
-    modes = fit_exponentials(futures, weight, n + count, bounded)
+    free = np.linalg.matrix_rank(np.atleast_2d(np.cov(futures[:, 0, :n].T)), REDUNDANT**2)
+    modes = fit_exponentials(futures, weight, free + count, bounded)
 
-    # In ψ the states take the place of n amounts, and the rest are white and uncorrelated with them.
-    level, amounts, _ = modes.fitted
-    shapes, (centre, spread) = modes.real(modes.shapes), np.hsplit(amounts, [1])
-    U, sizes, _ = np.linalg.svd(spread, full_matrices=False)
-    others = np.linalg.svd(shapes[:n] @ U * sizes)[2][n:] @ (U / sizes).T
-    to_psi = np.block(
-        [[shapes[:n], level[:n, None]], [others, -others @ centre], [0 * centre.T, 1]]
-    )
-    from_psi = np.linalg.pinv(to_psi, 1e-15)
-    import scipy
-
-    K = to_psi @ scipy.linalg.block_diag(modes.over(1 / stride), 1) @ from_psi
-    W_h = np.column_stack([shapes, level])[n:] @ from_psi
-    mixing = (others @ modes.reader).T.reshape(*weight.shape, -1) * weight[..., None]
-    offset = -others @ centre[:, 0] - (level + mean / scale) @ mixing.sum(axis=0)
+    K, W_h, reader, offset = _with_states_first(modes, n, free, 1 / stride)
+    mixing = reader.T.reshape(*weight.shape, -1) * weight[..., None]
+    offset -= (modes.fitted[0] + mean / scale) @ mixing.sum(axis=0)
     features = replace(blank, mixing=mixing / scale[:, None], offset=offset)
-    return samples.matrices((features,), K[:-1], W_h, np.empty((len(K) - 1, 0)))
+    return samples.matrices((features,), K, W_h, np.empty((len(K), 0)))
+
+
+def _with_states_first(
+    modes: Exponentials, n: int, free: int, steps: float
+) -> tuple[Array, Array, Array, Array]:
+    """K and W_h on ψ = (z, φ, 1), and φ as a matrix and an offset on what ``modes.reader`` reads.
+
+    The states take the place of ``free`` amounts, and φ is white and uncorrelated with them.
+    """
+    (level, amounts, _), shapes = modes.fitted, modes.real(modes.shapes)
+    U, sizes, _ = np.linalg.svd(amounts[:, 1:], full_matrices=False)
+    spread, whiten = U * sizes, (U / np.maximum(sizes, 1e-14 * sizes[0])).T
+    left, seen, right = np.linalg.svd(shapes[:n] @ spread)
+    others = right[free:] @ whiten
+    # ψ less its constant is to_psi · amounts + shift, and the amounts are from_psi · ψ.
+    to_psi, shift = np.vstack([shapes[:n], others]), np.append(level[:n], -others @ amounts[:, 0])
+    back = spread @ np.hstack([right[:free].T / seen[:free] @ left[:, :free].T, right[free:].T])
+    from_psi = np.column_stack([back, amounts[:, 0] - back @ (to_psi @ amounts[:, 0] + shift)])
+    K, W_h = to_psi @ modes.over(steps) @ from_psi, shapes[n:] @ from_psi
+    K[:, -1] += shift
+    W_h[:, -1] += level[n:]
+    return K, W_h, others @ modes.reader, shift[n:]
 
 
 def _unmixed(samples: Samples, simulator: NetworkModel, stride: int) -> Futures:
@@ -82,7 +103,8 @@ def _unmixed(samples: Samples, simulator: NetworkModel, stride: int) -> Futures:
 
 def _part(network: Network, outputs: Array) -> Network:
     """These combinations of the outputs, without the units that they do not depend on."""
-    weights, biases = [], []
+    weights: list[Array] = []
+    biases: list[Array] = []
     for weight, bias in zip(network.weights[::-1], network.biases[::-1], strict=True):
         weight = weight @ outputs
         biases.insert(0, bias @ outputs)

@@ -90,13 +90,19 @@ def _solve(curvature: Array, slope: Array) -> Array:
         return np.zeros_like(slope)
 
 
+def random_layers(sizes: list[int], generator: np.random.Generator) -> Layers:
+    """A network with layers of these sizes, from its inputs to its outputs, that says little."""
+    first = [generator.normal(0, (rows + 1) ** -0.5, (rows + 1, n)) for rows, n in pairwise(sizes)]
+    first[-1] *= 0.1
+    return first
+
+
 def descend(
     start: Array,
     held: Array,
     target: Array,
-    hidden: tuple[int, ...],
+    first: Layers,
     substeps: int,
-    generator: np.random.Generator,
     steps: int = STEPS,
     bends: int = BENDS,
 ) -> list[tuple[Layers, float]]:
@@ -104,9 +110,6 @@ def descend(
 
     NaN targets are skipped. The iteration ends early when the error stalls, as it does at noise.
     """
-    sizes = [start.shape[1] + held.shape[1], *hidden, start.shape[1]]
-    first = [generator.normal(0, (rows + 1) ** -0.5, (rows + 1, n)) for rows, n in pairwise(sizes)]
-    first[-1] *= 0.1
     known = ~np.isnan(target)
 
     def attempt(weights: Array) -> tuple[Array, Any]:

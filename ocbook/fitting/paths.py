@@ -22,7 +22,7 @@ import numpy as np
 import scipy
 
 from ocbook._base import Array
-from ocbook.dictionaries.scaling import soft_exp, soft_log
+from ocbook.dictionaries.scaling import soft_exp
 from ocbook.fitting.flow import Flow
 from ocbook.fitting.linearised import Linearised
 from ocbook.fitting.marquardt import Layers, Normal, advance, jacobian, marquardt, shaped
@@ -62,8 +62,7 @@ class Paths:
     @classmethod
     def of(cls, flow: Flow, samples: Samples, rows: Array) -> Paths:
         """Paths that start out as the samples' own states."""
-        windows, n = samples.windows, len(samples.states)
-        both = flow.scaling(np.hstack([soft_log(windows.x[rows], flow.knees), windows.u[rows]]))
+        both, n = flow.scaled(samples.windows, rows), len(samples.states)
         deviations = np.full(2 * n + len(samples.outputs), FIRST_DEVIATION)
         precisions = np.full(sum(layer.size for layer in flow.layers), FIRST_PRECISION)
         return cls(flow, samples, rows, both[:, :n], both[:, n:], deviations, precisions)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ocbook.data.channels import Channels
 from ocbook.data.framing import Condition, Framing
-from ocbook.dictionaries import Features, Functions, Kernels, Monomials, Network
+from ocbook.dictionaries import Features, Functions, Futures, Kernels, Monomials, Network
 from ocbook.dictionaries.scaling import Scaling
 from ocbook.models.forecaster import Forecaster
 from ocbook.models.koopman import Model
@@ -48,6 +48,10 @@ def require_consistent(part: object) -> None:
             layers = list(pairwise([part.scaling.width, *map(len, part.biases)]))
             _require(layers and [w.shape for w in part.weights] == layers, "layers do not connect")
             _require(part.activation in ("tanh", "elu"), "activation must be tanh or elu")
+        case Futures(rate=rate, sensor=sensor):
+            _shapes(part, ends=2, n=len(rate), channels=len(rate) + len(sensor))
+            _require(_width(rate) == _width(sensor) == len(rate), "the networks do not fit")
+            _integrator(part)
         case Functions():
             _require(len(part.labels) == len(part) and len(part.probes), "no labels or probes")
         case Model():
@@ -60,8 +64,7 @@ def require_consistent(part: object) -> None:
             _forecaster(part, rows=n)
             sizes = part.delays, _width(part.network), len(part.network)
             _require(sizes == (1, n + m, n + p), "the network does not fit the channels")
-            _require(1 <= part.substeps <= MOST_SUBSTEPS, "substeps is out of range")
-            _require(part.knees is None or (part.knees > 0).all(), "knees must be positive")
+            _integrator(part)
         case RecurrentModel():
             _recurrent(part)
         case Interpolated():
@@ -91,9 +94,16 @@ def _shapes(part: object, **lengths: int) -> None:
 
 def _width(features: Features) -> int:
     """How many entries of a window these features read."""
+    if isinstance(features, Futures):
+        return len(features.rate)
     if isinstance(features, Kernels | Network):
         return len(features.scaling.mean)
     return features.probes.shape[1] if isinstance(features, Functions) else len(features.origin)
+
+
+def _integrator(part: Futures | NetworkModel) -> None:
+    _require(1 <= part.substeps <= MOST_SUBSTEPS, "substeps is out of range")
+    _require(part.knees is None or (part.knees > 0).all(), "knees must be positive")
 
 
 def _forecaster(model: Forecaster, rows: int, **lengths: int) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from ocbook.data.channels import Channels
 from ocbook.data.framing import Condition, Framing
-from ocbook.dictionaries import Functions, Kernels, Monomials, Network
+from ocbook.dictionaries import Functions, Futures, Kernels, Monomials, Network
 from ocbook.dictionaries.scaling import Scaling
 from ocbook.models.choices import Choice, Choices
 from ocbook.models.covariances import Covariances
@@ -25,7 +25,7 @@ from ocbook.parametric.koopman import ParametricModel
 from ocbook.parametric.regressions import Regressions
 from ocbook.parametric.solvers import Tikhonov, TruncatedSVD
 
-VERSION = 4
+VERSION = 5
 
 
 class Inconsistent(ValueError):
@@ -77,7 +77,7 @@ KINDS: dict[str, tuple[type, dict[str, Any]]] = {
             "W_h": Tensor("outputs size"),
             "B": Tensor("size inputs"),
             "D": Tensor("p m"),
-            "features": [("monomials", "kernels", "network", "custom")],
+            "features": [("monomials", "kernels", "network", "futures", "custom")],
             "stages": ["koopman"],
         },
     ),
@@ -148,6 +148,18 @@ KINDS: dict[str, tuple[type, dict[str, Any]]] = {
             "weights": [Tensor("* *")],
             "biases": [Tensor("*")],
             "activation": str,
+        },
+    ),
+    "futures": (
+        Futures,
+        {
+            "rate": "network",
+            "sensor": "network",
+            "knees": (Tensor("n"), None),
+            "substeps": int,
+            "limits": Tensor("ends n"),
+            "mixing": Tensor("* channels count"),
+            "offset": Tensor("count"),
         },
     ),
     "encoder": (

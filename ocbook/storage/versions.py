@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from ocbook._base import Array
-from ocbook.storage.layout import VERSION, Inconsistent
+from ocbook.storage.layout import Inconsistent
 
 
 def upgraded(node: Any, version: int, tensors: dict[str, Array], path: str = "model") -> Any:
     """A description as the present version would have written it. New tensors join ``tensors``."""
     if isinstance(node, list):
         return [upgraded(item, version, tensors, f"{path}.{j}") for j, item in enumerate(node)]
-    if not isinstance(node, dict) or version == VERSION:
+    if not isinstance(node, dict) or version >= 4:  # version 5 only adds a kind
         return node
     node = {key: upgraded(item, version, tensors, f"{path}.{key}") for key, item in node.items()}
     kind = node.get("kind")
