@@ -48,9 +48,14 @@ class Shot(NamedTuple):
     noise: float
 
     @property
+    def floor(self) -> float:
+        """The noise, which few readings can overstate, but which no forecast can beat."""
+        return min(self.noise, float(self.errors.mean()))
+
+    @property
     def share(self) -> float:
         """The flow's error over the rival's, both less the noise as far as it is certain."""
-        floor = min(self.noise, self.errors.mean(), self.rival / AT_NOISE)
+        floor = min(self.floor, self.rival / AT_NOISE)
         return float((self.errors.mean() - floor) / (self.rival - floor + 1e-300))
 
     @property
@@ -108,20 +113,26 @@ def shoot(task: Task, rival: Forecaster) -> Shot | None:
         for coordinates in (knees, None, knees)[: 2 if knees is None else 3]:
             for number, paths in enumerate(stages(samples, coordinates, generator)):
                 shots.append(shot := _judged(task, rival, paths))
-                if shot.rival < min(AT_NOISE, 1 / task.judge.margin) * shot.noise:
+                if shot.rival < min(AT_NOISE, 1 / task.judge.margin) * shot.floor:
                     return None
                 if number and all(each.errors.mean() > each.rival for each in shots[-2:]):
                     break
             best = min(shots, key=lambda shot: shot.errors.mean())
             if best.share < DECISIVE or best.errors.mean() < AT_NOISE * shot.noise:
                 break
-        if best.noise < DETERMINED**2 and (
-            flow := between_readings(best.paths.flow, samples, generator)
-        ):
-            # It fits the readings far more closely, so only a clear loss speaks against it.
-            shot = _judged(task, rival, replace(best.paths, flow=flow))
-            best = shot if shot.errors.mean() < 2 * best.errors.mean() + DETERMINED**2 else best
-    return best
+        return _sharpened(task, rival, best, generator)
+
+
+def _sharpened(task: Task, rival: Forecaster, shot: Shot, generator: np.random.Generator) -> Shot:
+    """Where the readings are free of noise, the flow refitted from each to the next."""
+    if shot.floor > DETERMINED**2:
+        return shot
+    flow = between_readings(shot.paths.flow, task.samples, generator)
+    if flow is None:
+        return shot
+    # It fits the readings far more closely, so only a clear loss speaks against it.
+    sharp = _judged(task, rival, replace(shot.paths, flow=flow))
+    return sharp if sharp.errors.mean() < 2 * shot.errors.mean() + DETERMINED**2 else shot
 
 
 def _judged(task: Task, rival: Forecaster, paths: Paths) -> Shot:

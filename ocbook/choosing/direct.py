@@ -10,8 +10,9 @@ from typing import Any, Literal
 from ocbook.choosing.gaps import report_misses
 from ocbook.choosing.growth import stabilised
 from ocbook.choosing.judge import Selected, select
+from ocbook.choosing.new_runs import drift
 from ocbook.choosing.pilot import piloted
-from ocbook.choosing.simulation import drift, from_simulator, may_simulate, with_simulated_runs
+from ocbook.choosing.simulation import from_simulator, may_simulate, with_simulated_runs
 from ocbook.choosing.stage import affordable, finished, fit_dictionary, is_learned
 from ocbook.choosing.survey import surveyed
 from ocbook.choosing.task import GOOD_ENOUGH, Fit, Task
@@ -52,7 +53,7 @@ def fit_direct(
         dictionary: The observables. By default linear, cubic, compressed and neural ones are
             tried in turn, until one forecasts the validation runs well. Each must beat those
             before it by more than chance. If a small nonlinear model forecasts far better than
-            all but the last, the network also learns from runs which that model simulates.
+            all but the last, sums over the futures which it simulates are tried before that.
         validation: Runs that guide the choices. By default a fifth of ``train`` is held out
             where a choice needs it, and joins the last solve.
         delays: How many successive samples ψ is a function of. A window also holds the inputs
@@ -152,11 +153,12 @@ def _costly(task: Task, found: Selected[Candidate], room: int) -> tuple[Task, It
     if sound and not may_simulate(task):
         return task, ()
     rival = task.everything.model(stabilised(task, found.value[1]).matrices)
-    if sound and drift(task, rival) <= GOOD_ENOUGH:
+    if sound and drift(rival, task.samples, task.generator()) <= GOOD_ENOUGH:
         return task, ()
     trial = with_simulated_runs(task, rival)
-    networks = [] if sound and trial.simulator is None else [Neural(room)]
-    return trial, chain(from_simulator(trial, room), _fitted(trial, networks))
+    if sound and (trial.simulator is None or trial.judge(rival) <= GOOD_ENOUGH):
+        return task, ()
+    return trial, chain(from_simulator(trial, room), _fitted(trial, [Neural(room)]))
 
 
 def _fitted(task: Task, dictionaries: Iterable[Dictionary]) -> Iterator[Candidate]:

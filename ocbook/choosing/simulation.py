@@ -1,4 +1,4 @@
-"""More runs to learn from, simulated by a nonlinear model of the measured ones.
+"""Fit a small nonlinear model of the measured runs, and let the default fit learn from it.
 
 Every pair of samples teaches the one-step map, but only the start of a run teaches what follows
 from far off the attractor, and a hundred starts leave wide gaps. A precise map can fill them.
@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -16,14 +15,13 @@ from threadpoolctl import threadpool_limits
 from ocbook._base import Array
 from ocbook.choosing.cleaning import cleaned, shoot
 from ocbook.choosing.judge import best_iterate, select
+from ocbook.choosing.new_runs import VALIDATION_RUNS, extended
 from ocbook.choosing.residuals import SIGNIFICANT, Residuals
 from ocbook.choosing.task import GOOD_ENOUGH, Fit, Task
 from ocbook.data.framing import Framing
-from ocbook.data.trajectories import Trajectories
 from ocbook.dictionaries import Radial
-from ocbook.dictionaries.scaling import soft_exp, soft_log
-from ocbook.fitting.batches import HORIZON, draw_pairs, with_successors
-from ocbook.fitting.flow import fit_flow, is_small, knees_of
+from ocbook.fitting.batches import draw_pairs, with_successors
+from ocbook.fitting.flow import ENOUGH_READ, fit_flow, is_read, is_small, knees_of
 from ocbook.fitting.futures import fit_futures, is_affordable
 from ocbook.fitting.least_squares import lifted, solve
 from ocbook.fitting.samples import TYPICAL, Samples
@@ -32,13 +30,10 @@ from ocbook.models.koopman import Model
 from ocbook.models.state_space import NetworkModel
 
 FEWEST_RUNS, ENOUGH_RUNS = 8, 1000
-VALIDATION_RUNS = 200
 # The simulator's validation error, as a share of the error to be beaten. A little noise leaves a
 # simulator that is good, but no better than the network would be without it.
 TRUSTED = 0.03
 TRUSTED_SHOT = 0.3  # the same beyond the noise, for a rival that the noise has harmed too
-MOSTLY = 0.5  # the share of guessed states from which single steps are not worth fitting
-SPREAD = 0.35
 
 
 def may_simulate(task: Task) -> bool:
@@ -59,14 +54,14 @@ def with_simulated_runs(task: Task, rival: Model) -> Task:
     if task.validation is None or not (samples.windows.delays == 1 and is_small(samples)):
         return task
     useful = may_simulate(task)
-    guessed = np.isnan(samples.windows.measured).mean()
-    if useful and guessed < MOSTLY:
+    read = is_read(samples.windows, samples.windows.pairs, 1).mean()
+    if useful and read >= ENOUGH_READ:
         simulator = _stepwise(task)
         ours, theirs = task.judge(simulator), task.judge(rival)
         if ours <= TRUSTED * max(theirs, GOOD_ENOUGH):
             reason = f"A small nonlinear model had a validation error of {ours:.3g}"
             return _simulated(task, simulator, f"{reason}, not {theirs:.3g}")
-    if not (guessed or is_noisy(samples)):
+    if read == 1 and not is_noisy(samples):
         return replace(task, precise=len(task.train) >= ENOUGH_RUNS)
     task = cleaned(task, shot := shoot(task, rival))
     if useful and shot and shot.share <= TRUSTED_SHOT and task.train.readings:
@@ -87,10 +82,8 @@ def is_noisy(samples: Samples) -> bool:
 
 def _simulated(task: Task, simulator: NetworkModel, reason: str) -> Task:
     train, generator = task.train, task.generator()
-    more = _extended(train, max(ENOUGH_RUNS - len(train), 0), simulator, task.samples, generator)
-    checks = _extended(
-        task.validation or train, VALIDATION_RUNS, simulator, task.samples, generator
-    )
+    more = extended(train, max(ENOUGH_RUNS - len(train), 0), simulator, task.samples, generator)
+    checks = extended(task.validation or train, VALIDATION_RUNS, simulator, task.samples, generator)
     choice = Choice("simulated runs", f"{len(more) - len(train)} added", reason)
     task = replace(task, simulator=simulator, simulated=(more, checks))
     return replace(task, precise=True, choices=(*task.choices, choice))
@@ -142,52 +135,3 @@ def best_model(task: Task, iterates: list[tuple[int, float, NetworkModel]]) -> N
     """The iterate that validates best, with the history of them all."""
     found, history = best_iterate(iterates, task.judge, task.judge.evidence)
     return replace(found.value, history=history, choices=Choices((found.choice,)))
-
-
-def _extended(
-    runs: Trajectories,
-    count: int,
-    simulator: NetworkModel,
-    samples: Samples,
-    generator: np.random.Generator,
-) -> Trajectories:
-    """These runs and ``count`` new ones, each with the length and inputs of a known run."""
-    known = samples.windows
-    starts, u, steps = _new_starts(samples, count, simulator.knees, generator)
-    x, y = simulator.rollout(starts, u)
-    # h is untested where a sensor was never read, so leave such a sensor to the filling of gaps.
-    y[..., np.isnan(known.y).any(axis=0)] = np.nan
-    # The simulator is not to be believed far from the samples.
-    outside = np.abs(x - x.clip(known.x.min(axis=0), known.x.max(axis=0)))
-    kept = np.flatnonzero((outside <= samples.states.scale).all(axis=(1, 2)))
-    states, outputs, inputs = (
-        (*old, *(new[run, : steps[run] + 1] for run in kept))
-        for old, new in ((runs.states, x), (runs.outputs, y), (runs.inputs, u))
-    )
-    unnamed: dict[str, Any] = {"run_names": None, "start_times": None}
-    unnamed["readings"] = runs.readings and (*runs.readings, *states[len(runs) :])
-    return replace(runs, states=states, outputs=outputs, inputs=inputs, **unnamed)
-
-
-def _new_starts(
-    samples: Samples, count: int, knees: Array | None, generator: np.random.Generator
-) -> tuple[Array, Array, Array]:
-    """Starts like the known ones, each with the inputs and the number of steps of a known run."""
-    known = samples.windows
-    parents, one, other = generator.choice(known.firsts, (3, count))
-    z = [soft_log(known.x[rows], knees) for rows in (parents, one, other)]
-    starts = soft_exp(z[0] + SPREAD * (z[1] - z[2]), knees)
-    # New starts reach a little beyond the known ones, but never beyond all the samples.
-    low, high = known.x[known.firsts].min(axis=0), known.x[known.firsts].max(axis=0)
-    margin = 2 * (high - low) / len(known.firsts)
-    starts = starts.clip(low - margin, high + margin).clip(known.x.min(axis=0), known.x.max(axis=0))
-    steps = np.minimum(known.remaining[parents], HORIZON * samples.leap)
-    return starts, known.u[known.ahead(parents, steps.max(initial=0))], steps
-
-
-def drift(task: Task, model: Model) -> float:
-    """How far forecasts from new starts differ, in variances, if ψ is lifted again at each step."""
-    starts, u, _ = _new_starts(task.samples, VALIDATION_RUNS, None, task.generator())
-    once, again = (model.rollout(starts, u[:, :HORIZON], relift)[0] for relift in (False, True))
-    with np.errstate(over="ignore", invalid="ignore"):
-        return float(np.mean(((once - again) / task.samples.states.scale) ** 2))

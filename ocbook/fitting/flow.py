@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import scipy
@@ -24,6 +25,7 @@ SAMPLES = 400  # well spread ones, and as many again at random
 MOST_TARGETS = 2000
 MOST_LEAPS = 32  # from one reading to the next, over which a whole forecast is differentiated
 CHECKS = 5
+ENOUGH_READ = 0.25  # the share of steps that can stand for them all
 
 
 def is_small(samples: Samples) -> bool:
@@ -90,18 +92,20 @@ def fit_flow(
 
     # The outputs are the end of a single substep from zero, with the state held.
     if read := [np.flatnonzero(~np.isnan(y)) for y in windows.y.T]:
+        read = [_unguessed(windows, rows, 0) for rows in read]
         chosen = [_chosen(flow, windows, rows, pairs, len(read) ** 2, generator) for rows in read]
         rows = np.unique(np.hstack(chosen))
         y, z = samples.y(rows), flow.scaled(windows, rows)[:, :n]
         first = random_layers([len(read) + n, *HIDDEN, len(read)], generator)
-        flow = replace(flow, sensor=descend(np.zeros_like(y), z, y, first, 1, steps, bends)[-1][0])
+        sensor = descend(np.zeros_like(y), z, y, first, 1, steps=steps, bends=bends)[-1][0]
+        flow = replace(flow, sensor=sensor)
 
     # One fine step says little of slow changes, so take a leap, if the inputs hold for so long.
     steady = _is_steady(windows, pairs, samples.leap)
     span, pairs = (samples.leap, pairs[steady]) if steady.mean() > 0.5 else (1, pairs)
-    rows = _chosen(flow, windows, pairs, pairs, n, generator)
+    rows = _chosen(flow, windows, _unguessed(windows, pairs, span), pairs, n, generator)
     first = random_layers([n + len(samples.inputs), *HIDDEN, n], generator)
-    flows = _over(flow, windows, rows, span, first, steps, bends)
+    flows = _over(flow, windows, rows, span, first, steps=steps, bends=bends)
     checks = np.unique(np.linspace(0, len(flows) - 1, CHECKS + 1, dtype=int))
     return [(step, *flows[step]) for step in checks]
 
@@ -122,7 +126,18 @@ def between_readings(flow: Flow, samples: Samples, generator: np.random.Generato
         return None
     rows = _chosen(flow, windows, rows, windows.firsts, len(samples.states), generator)
     first = [*flow.rate[:-1], flow.rate[-1] * span]
-    return _over(flow, windows, rows, span, first, STEPS, BENDS)[-1][1]
+    return _over(flow, windows, rows, span, first, bends=BENDS, damping=1e-6)[-1][1]
+
+
+def is_read(windows: Windows, rows: Array, span: int) -> Array:
+    """Whether every state was measured at each of these rows, and so many samples later."""
+    return ~np.isnan(windows.measured[rows] + windows.measured[rows + span]).any(axis=1)
+
+
+def _unguessed(windows: Windows, rows: Array, span: int) -> Array:
+    """The rows without guesses, if they are enough. One poor guess would spoil a precise fit."""
+    read = is_read(windows, rows, span)
+    return rows[read] if read.mean() >= ENOUGH_READ else rows
 
 
 def _is_steady(windows: Windows, rows: Array, span: int) -> Array:
@@ -146,12 +161,12 @@ def _chosen(
 
 
 def _over(
-    flow: Flow, windows: Windows, rows: Array, span: int, first: Layers, steps: int, bends: int
+    flow: Flow, windows: Windows, rows: Array, span: int, first: Layers, **options: Any
 ) -> list[tuple[float, Flow]]:
     """Ever better flows for so many samples from these rows, each after its log error."""
     n = windows.x.shape[1]
     (z, u), later = np.hsplit(flow.scaled(windows, rows), [n]), flow.scaled(windows, rows + span)
-    rates = descend(z, u, later[:, :n], first, span * flow.substeps, steps, bends)
+    rates = descend(z, u, later[:, :n], first, span * flow.substeps, **options)
     return [
         (np.log(error + 1e-300), replace(flow, rate=[*hidden, last / span]))
         for (*hidden, last), error in rates

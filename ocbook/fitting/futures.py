@@ -32,11 +32,8 @@ REDUNDANT = 1e-6  # deviations: a state this close to a combination of others ad
 
 def span(samples: Samples) -> int:
     """How many samples of a future are fitted."""
-    return int(
-        np.clip(
-            samples.windows.remaining.max(), FEWEST_LEAPS * samples.leap, HORIZON * samples.leap
-        )
-    )
+    leap, longest = samples.leap, int(samples.windows.remaining.max())
+    return min(max(longest, FEWEST_LEAPS * leap), HORIZON * leap)
 
 
 def is_affordable(samples: Samples, simulator: NetworkModel) -> bool:
@@ -108,7 +105,7 @@ def _part(network: Network, outputs: Array) -> Network:
     for weight, bias in zip(network.weights[::-1], network.biases[::-1], strict=True):
         weight = weight @ outputs
         biases.insert(0, bias @ outputs)
-        used = weight.any(axis=1) | (len(biases) == len(network.biases))
+        used = np.abs(weight).sum(axis=1) + (len(biases) == len(network.biases)) > 0
         weights.insert(0, weight[used])
         outputs = np.eye(len(used))[:, used]
     return replace(network, weights=tuple(weights), biases=tuple(biases))

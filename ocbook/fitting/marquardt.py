@@ -32,6 +32,7 @@ def marquardt(
     steps: int = STEPS,
     patience: int = PATIENCE,
     bends: int = 0,
+    damping: float = 1e-2,
 ) -> Iterator[tuple[Array, float]]:
     """The weights given and then ever better ones, each with its mean squared misfit.
 
@@ -43,8 +44,9 @@ def marquardt(
         patience: The iteration ends once this many steps gain less than a tenth, as at noise.
         bends: How often the misfit at a step's end is solved for again, with the J of its start.
             A network's misfit has long curved valleys, where a straight step must be short.
+        damping: Of the first step. Weights that are nearly right need less, or patience runs out.
     """
-    (misfit, tape), damping, errors = attempt(weights), 1e-2, []
+    (misfit, tape), errors = attempt(weights), []
     while damping < MOST_DAMPING:
         errors.append(error := _mean_square(misfit))
         yield weights, error
@@ -98,17 +100,11 @@ def random_layers(sizes: list[int], generator: np.random.Generator) -> Layers:
 
 
 def descend(
-    start: Array,
-    held: Array,
-    target: Array,
-    first: Layers,
-    substeps: int,
-    steps: int = STEPS,
-    bends: int = BENDS,
+    start: Array, held: Array, target: Array, first: Layers, substeps: int, **options: Any
 ) -> list[tuple[Layers, float]]:
     """Ever better layers for carrying ``start`` to ``target``, each with its mean squared error.
 
-    NaN targets are skipped. The iteration ends early when the error stalls, as it does at noise.
+    NaN targets are skipped, and the options are ``marquardt``'s.
     """
     known = ~np.isnan(target)
 
@@ -119,7 +115,7 @@ def descend(
     def normal(tape: tuple[Layers, Tape]) -> Normal:
         return normal_equations(jacobian(*tape)[1][known])
 
-    found = marquardt(np.concatenate(first, axis=None), attempt, normal, steps=steps, bends=bends)
+    found = marquardt(np.concatenate(first, axis=None), attempt, normal, **options)
     return [(shaped(weights, first), error) for weights, error in found]
 
 
