@@ -158,7 +158,8 @@ def finished(task: Task, fit: Fit) -> tuple[Model, Matrices]:
     train = blurred(task.train, task.doubts, samples)
     validation = task.validation and blurred(task.validation, task.doubts, samples)
     indexed = not task.held_out and task.doubts is None and not samples.windows.lead
-    uncertainty = measure_uncertainty(validated, samples.windows if indexed else train, validation)
+    seen, starts = samples.windows if indexed else train, task.simulated and task.samples.windows
+    uncertainty = measure_uncertainty(validated, seen, validation, starts)
     unknown: tuple[Choice, ...] = ()
     if not len(samples.fixed.K):
         unknown = report_inputs(samples, model.features)

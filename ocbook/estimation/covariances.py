@@ -23,9 +23,16 @@ MANY_STATES = 8  # fewer are spanned by the motion within a run or two
 
 
 def measure_uncertainty(
-    model: Stepping, train: Trajectories | Windows, validation: Trajectories | None
+    model: Stepping,
+    train: Trajectories | Windows,
+    validation: Trajectories | None,
+    starts: Windows | None = None,
 ) -> Covariances:
-    """The spread of ψ on the training runs, and of the residuals on the validation runs."""
+    """The spread of ψ on the training runs, and of the residuals on the validation runs.
+
+    Runs begin as those of ``starts`` do, if given. A hundred starts understate the spread of thirty
+    observables, which shows once a precise model has no process noise to hide it.
+    """
     held = seen = train if isinstance(train, Windows) else model.windows(train, model.stride)
     if validation is not None:
         held = model.windows(validation, model.stride)
@@ -38,7 +45,8 @@ def measure_uncertainty(
     size = errors.process_root.shape[1] + 1
     rows = at_random(seen.rows, SAMPLES + size)
     both = np.append(rows, at_random(seen.firsts, SAMPLES))
-    psi = varying(model, model.lifted(seen.states(both)))
+    more = [] if starts is None else [starts.states(at_random(starts.firsts, 2 * SAMPLES))]
+    psi = varying(model, model.lifted(np.vstack([seen.states(both), *more])))
     mean, scale = mean_and_scale(psi[: len(rows)])
     z = (psi - mean) / scale
     prior_root = triangular(z[: len(rows)]) / np.sqrt(len(rows))
@@ -55,7 +63,7 @@ def measure_uncertainty(
         process_root * np.sqrt(optimism),
         errors.output_variance * optimism + unseen.mean() * steps,  # offsets persist in sensors too
         errors.sensor_variance,
-        *_early_readout(model, seen, both, z),
+        *_early_readout(model, seen, both, z[: len(both)]),
         unseen,
         unexplained * np.sqrt(len(seen.pairs)),
         errors.by_age,
