@@ -17,7 +17,7 @@ from benchmarks.trial import timed
 
 EXAMPLES = ("MEMS, light damping", "clock, oscillating")
 CASES = ((10, 0.0), (10, 0.05), (1, 0.05))  # samples from one state to the next, and the noise
-SPACINGS = (1, 3, 10, 30)  # of clean states, with the sensor and without
+SPACINGS = (1, 3, 10, 30)  # of the states: clean and noisy with the sensor, and clean without
 PLATE_SPACINGS = (10, 15, 30, 45)
 METHOD = (
     "fit_direct(train) with no options, scored on 100 other runs, clean and complete. States are "
@@ -44,7 +44,7 @@ def trial(system: str, runs: int, every: int, noise: float, sensor: bool, seed: 
     outcomes = {choice.decision: choice.outcome for choice in model.choices}
     return {
         "measurements": int(np.sum(~np.isnan(train.states)[..., 0])),
-        "n_step": round(oc.score(model, equations.simulate(100, seed=1000 + seed)).n_step, 6),
+        "n_step": round(oc.score(model, equations.simulate(100, seed=1000 + seed)).n_step, 10),
         "shot": outcomes.get("states") == "paths of a fitted flow",
         "warned": bool({"not bridged", "not confirmed"} & set(outcomes.values())),
         "seconds": seconds,
@@ -54,8 +54,9 @@ def trial(system: str, runs: int, every: int, noise: float, sensor: bool, seed: 
 def jobs() -> Iterator[Row]:
     """The examples over five seeds, then the accuracy page's other systems."""
     clean = [(every, 0.0) for every in SPACINGS]
+    noisy = [(every, 0.05) for every in SPACINGS]
     settings = [
-        *product(EXAMPLES, dict.fromkeys([*CASES, *clean]), [True], range(5)),
+        *product(EXAMPLES, dict.fromkeys([*CASES, *clean, *noisy]), [True], range(5)),
         *product(EXAMPLES, clean, [False], [0]),
         *product(OTHERS, CASES, [True], [0]),
     ]
