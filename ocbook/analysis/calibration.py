@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from itertools import islice
 
 import numpy as np
 import scipy
@@ -12,7 +13,7 @@ from ocbook.analysis.horizon import forecasts_and_truth, measured
 from ocbook.analysis.widths import Trials, Widths
 from ocbook.data.subsets import at_random
 from ocbook.data.windows import Windows
-from ocbook.dictionaries.custom import Functions
+from ocbook.dictionaries import Functions, Futures
 from ocbook.models.covariances import age_groups
 from ocbook.models.forecaster import DIVERGED, Forecaster
 from ocbook.models.koopman import Model
@@ -82,7 +83,7 @@ class Calibration:
             return np.ones((batch, samples, 1))
         blur, first = min(np.median(self.windows.time_scales), MOST_BLUR), model.stride + 1
         beyond = np.pad(inputs, [(0, 0), (0, first + int(4 * blur)), (0, 0)], mode="edge")
-        once, again = (np.dstack(model.rollout(windows, beyond, each)) for each in (False, True))
+        once, again = np.dstack(model.rollout(windows, beyond)), _relifted(model, windows, beyond)
         with np.errstate(over="ignore", invalid="ignore"):
             gap = np.fmin(np.abs(again - once) / self.channels.scale, 1).mean(axis=2, keepdims=True)
         gap[:, :first] = gap[:, [first]]  # they cannot differ before the second step
@@ -138,6 +139,15 @@ class Calibration:
 
     def _start_of(self, forecasts: Array) -> Array:
         return self.model.state_channels.standardise(forecasts[:, 0, : self.windows.x.shape[1]])
+
+
+def _relifted(model: Model, windows: Array, inputs: Array) -> Array:
+    """States and outputs with ψ lifted at every step, which for a simulator's sums is its path."""
+    if not isinstance(futures := model.features[0], Futures):
+        return np.dstack(model.rollout(windows, inputs, relift=True))
+    path = np.stack([*islice(futures.path(windows), inputs.shape[1])], axis=1)
+    x, y = np.dsplit(path, [windows.shape[1]])
+    return np.dstack([x, model.output_channels.mean + model.output_channels.scale * y])
 
 
 def runs_needed(level: float) -> int:

@@ -24,6 +24,7 @@ from ocbook.models.choices import Choice
 from ocbook.models.koopman import Model
 
 HOPELESS = 0.2  # the margin of runs that last two time scales: too short to vouch for a network
+SETTLED = 5e-5  # an error from new starts that is not worth a second of simulating
 Candidate = tuple[str, Fit]
 
 
@@ -50,12 +51,12 @@ def fit_direct(
     Args:
         train: The runs to learn from. Any conditions join ψ, and the observables read them too.
             States that are NaN are filled in with the help of the outputs.
-        dictionary: The observables. By default linear, cubic, compressed and neural ones are
-            tried in turn, until one forecasts the validation runs well. Each must beat those
-            before it by more than chance. If a small nonlinear model forecasts far better than
-            all but the last, sums over the futures which it simulates are tried before that.
+        dictionary: The observables. By default linear, cubic and compressed ones are tried in
+            turn, until one forecasts the validation runs well. Then come sums over the futures
+            that a small nonlinear model simulates, or if those do not win, a network. Each must
+            beat those before it by more than chance.
         validation: Runs that guide the choices. By default a fifth of ``train`` is held out
-            where a choice needs it, and joins the last solve.
+            where a choice needs it, and joins the last solve, unless a simulator gave K.
         delays: How many successive samples ψ is a function of. A window also holds the inputs
             between them, where those help. ``"auto"`` chooses it. The default is 1, or ``"auto"``
             for runs without measured states.
@@ -153,10 +154,10 @@ def _costly(task: Task, found: Selected[Candidate], room: int) -> tuple[Task, It
     if sound and not may_simulate(task):
         return task, ()
     rival = task.everything.model(stabilised(task, found.value[1]).matrices)
-    if sound and drift(rival, task.samples, task.generator()) <= GOOD_ENOUGH:
+    if sound and drift(rival, task.samples, task.generator()) <= SETTLED:
         return task, ()
     trial = with_simulated_runs(task, rival)
-    if sound and (trial.simulator is None or trial.judge(rival) <= GOOD_ENOUGH):
+    if sound and (trial.simulator is None or trial.judge(rival) <= SETTLED):
         return task, ()
     return trial, chain(from_simulator(trial, room), _fitted(trial, [Neural(room)]))
 

@@ -16,6 +16,7 @@ from ocbook.models.koopman import Model
 from ocbook.models.state_space import NetworkModel
 
 VALIDATION_RUNS = 200
+NEAR, MOST_FAR = 0.25, 0.05  # deviations from the readings, and the share of states further off
 SPREAD = 0.35  # of the way between two known starts, by which a new one differs from a third
 
 
@@ -30,8 +31,7 @@ def extended(
     known = samples.windows
     starts, u, steps = _new_starts(samples, count, simulator.knees, generator)
     x, y = simulator.rollout(starts, u)
-    # h is untested where a sensor was never read, so leave such a sensor to the filling of gaps.
-    y[..., np.isnan(known.y).any(axis=0)] = np.nan
+    y[..., untested(samples)] = np.nan  # the filling of gaps extrapolates more soberly
     # The simulator is not to be believed far from the samples.
     outside = np.abs(x - x.clip(known.x.min(axis=0), known.x.max(axis=0)))
     kept = np.flatnonzero((outside <= samples.states.scale).all(axis=(1, 2)))
@@ -42,6 +42,14 @@ def extended(
     unnamed: dict[str, Any] = {"run_names": None, "start_times": None}
     unnamed["readings"] = runs.readings and (*runs.readings, *states[len(runs) :])
     return replace(runs, states=states, outputs=outputs, inputs=inputs, **unnamed)
+
+
+def untested(samples: Samples) -> Array:
+    """For each output, whether many states lie well beyond all those at which it was read."""
+    z = samples.states.standardise(samples.windows.x)
+    read = (z[~np.isnan(y)] for y in samples.windows.y.T)
+    beyond = (np.abs(z - z.clip(each.min(axis=0), each.max(axis=0))) for each in read)
+    return np.array([np.mean(far.max(axis=1) > NEAR) > MOST_FAR for far in beyond], bool)
 
 
 def _new_starts(

@@ -15,14 +15,14 @@ from threadpoolctl import threadpool_limits
 from ocbook._base import Array
 from ocbook.choosing.cleaning import cleaned, shoot
 from ocbook.choosing.judge import best_iterate, select
-from ocbook.choosing.new_runs import VALIDATION_RUNS, extended
+from ocbook.choosing.new_runs import VALIDATION_RUNS, extended, untested
 from ocbook.choosing.residuals import SIGNIFICANT, Residuals
 from ocbook.choosing.task import GOOD_ENOUGH, Fit, Task
 from ocbook.data.framing import Framing
 from ocbook.dictionaries import Radial
 from ocbook.fitting.batches import draw_pairs, with_successors
 from ocbook.fitting.flow import ENOUGH_READ, fit_flow, is_read, is_small, knees_of
-from ocbook.fitting.futures import fit_futures, is_affordable
+from ocbook.fitting.futures import fit_futures
 from ocbook.fitting.least_squares import lifted, solve
 from ocbook.fitting.samples import TYPICAL, Samples
 from ocbook.models.choices import Choice, Choices
@@ -84,19 +84,21 @@ def _simulated(task: Task, simulator: NetworkModel, reason: str) -> Task:
     train, generator = task.train, task.generator()
     more = extended(train, max(ENOUGH_RUNS - len(train), 0), simulator, task.samples, generator)
     checks = extended(task.validation or train, VALIDATION_RUNS, simulator, task.samples, generator)
-    choice = Choice("simulated runs", f"{len(more) - len(train)} added", reason)
+    choice = Choice("simulated runs", f"{len(more) - len(train) or 'none'} added", reason)
     task = replace(task, simulator=simulator, simulated=(more, checks))
     return replace(task, precise=True, choices=(*task.choices, choice))
 
 
 def from_simulator(task: Task, count: int) -> Iterator[tuple[str, Fit]]:
-    """Observables that sum over the simulator's futures, unless inputs leave those open."""
+    """Sums over the simulator's futures, unless inputs leave those open or h is in doubt."""
     samples, simulator = task.samples, task.simulator
-    if simulator and not len(samples.inputs) and is_affordable(samples, simulator):
-        rows = draw_pairs(samples, TYPICAL, task.generator())
-        bounded = not task.grows if task.stable is None else task.stable
-        with threadpool_limits(1, "blas"):
-            matrices = fit_futures(samples, simulator, rows, count, bounded)
+    if simulator is None or len(samples.inputs) or untested(task.everything).any():
+        return
+    rows = draw_pairs(samples, TYPICAL, task.generator())
+    bounded = not task.grows if task.stable is None else task.stable
+    with threadpool_limits(1, "blas"):
+        matrices = fit_futures(samples, simulator, rows, count, bounded)
+    if matrices is not None:
         yield f"{len(matrices.features[0])} sums over simulated futures", Fit(matrices)
 
 

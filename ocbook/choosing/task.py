@@ -147,6 +147,7 @@ class Task:
     def judge(self) -> Judge:
         """The judge of dictionaries and their settings, which could overfit."""
         judge = self._judge(self.simulated[1] if self.simulated else self.validation)
+        judge = replace(judge, runs="validation and simulated") if self.simulated else judge
         return judge.within(0 if self.everything.only_outputs else self.reach)
 
     @cached_property

@@ -16,11 +16,12 @@ CHUNK = 1024  # states that are stepped together, few enough to stay in the cach
 
 @dataclass(frozen=True, eq=False)
 class Futures(Immutable):
-    """φ(x) = offset + Σₖ (x[k], y[k]) · mixing[k], along the simulated path from x[0] = x.
+    """φ(x) = offset + Σⱼ (x, y)[j · every] · mixing[j], along the simulated path from x.
 
     Attributes:
         rate, sensor: Map z = soft_log(x, knees) to its change in a substep, and to standardised y.
-        substeps: From one term of the sum to the next.
+        substeps: How many make one sample interval.
+        every: The samples from one term of the sum to the next.
         limits: The least and greatest z of a term, so that a path which runs away stays finite.
     """
 
@@ -28,6 +29,7 @@ class Futures(Immutable):
     sensor: Network
     knees: Array | None
     substeps: int
+    every: int
     limits: Array
     mixing: Array
     offset: Array
@@ -39,17 +41,18 @@ class Futures(Immutable):
         values = np.tile(self.offset, (len(windows), 1))
         for first in range(0, len(windows), CHUNK):
             rows = slice(first, first + CHUNK)
-            for weights, term in zip(self.mixing, self.path(windows[rows]), strict=False):
+            terms = self.path(windows[rows], self.every)
+            for weights, term in zip(self.mixing, terms, strict=False):
                 values[rows] += term @ weights
         return values
 
-    def path(self, x: Array) -> Iterator[Array]:
-        """(x[k], y[k]) for k = 0, 1, …, without end, for each row of x."""
+    def path(self, x: Array, every: int = 1) -> Iterator[Array]:
+        """(x[k], y[k]) for k = 0, every, 2 · every, … without end, for each row of x."""
         z = soft_log(x, self.knees)
         while True:
             z = z.clip(*self.limits)
             yield np.hstack([soft_exp(z, self.knees), self.sensor(z)])
-            for _ in range(self.substeps):
+            for _ in range(every * self.substeps):
                 z = z + self.rate(z)
 
     def names(self, state_names: tuple[str, ...]) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """A linear model straight from a simulator, with no network to train.
 
-A state's simulated future is close to a sum of a few modes. Their amounts are observables that
-close: one step on, each has only been multiplied by its eigenvalue.
+A state's simulated future is close to a sum of a few modes. One step on, the amount of each mode
+has been multiplied by its eigenvalue, but for the misfit. So the amounts serve as observables.
 """
 
 from __future__ import annotations
@@ -19,48 +19,48 @@ from ocbook.fitting.exponentials import Exponentials, fit_exponentials
 from ocbook.fitting.samples import Matrices, Samples
 from ocbook.models.state_space import NetworkModel
 
-OUTPUT_WEIGHT = 0.04  # against all states: with more, a spiky output takes the modes for itself
+OUTPUT_SHARE = 0.04  # against all states: with more, a spiky output takes the modes for itself
 EARLY, EARLY_LEAPS = 10, 2  # the first steps' extra weight, which cuts their error fourfold
 PRESENT = 100  # a misfit of the start counts this many times, since ψ holds the state itself
 # Modes that outnumber the steps fit them in any way, and forecast nothing beyond. So the futures of
 # short runs go on, for a share of the weight.
 FEWEST_LEAPS, BEYOND = 48, 0.1
-REACH = 3  # deviations beyond the samples, at which a simulated path is held
-MOST_SUBSTEPS = 4096  # for one lift
+# A path is held this many deviations beyond the samples. If more than this share of the paths get
+# there, the modes would describe a system that levels off.
+MARGIN, MOST_RUNAWAYS = 3, 0.05
+COSTLIEST_LIFT = 4096  # substeps
 REDUNDANT = 1e-6  # deviations: a state this close to a combination of others adds no direction
-
-
-def span(samples: Samples) -> int:
-    """How many samples of a future are fitted."""
-    leap, longest = samples.leap, int(samples.windows.remaining.max())
-    return min(max(longest, FEWEST_LEAPS * leap), HORIZON * leap)
-
-
-def is_affordable(samples: Samples, simulator: NetworkModel) -> bool:
-    """Whether lifting a state would take few enough substeps."""
-    return span(samples) * simulator.substeps <= MOST_SUBSTEPS
 
 
 def fit_futures(
     samples: Samples, simulator: NetworkModel, rows: Array, count: int, bounded: bool
-) -> Matrices:
-    """Matrices with at most ``count`` observables, for the futures of the states at these rows."""
-    n, p, stride = len(samples.states), len(samples.outputs), -(-span(samples) // HORIZON)
-    blank, x = _unmixed(samples, simulator, stride), samples.windows.x[rows]
+) -> Matrices | None:
+    """At most ``count`` observables, fitted to the futures of the states at these rows.
+
+    There are none if those futures run away, or would take too long to simulate at each lift.
+    """
+    n, p, leap = len(samples.states), len(samples.outputs), samples.leap
+    longest = int(samples.windows.remaining.max())
+    span = min(max(longest, FEWEST_LEAPS * leap), HORIZON * leap)
+    if span * simulator.substeps > COSTLIEST_LIFT:
+        return None
+    blank = _unmixed(samples, simulator, every=-(-span // HORIZON))
+    times = np.arange(0, span + 1, blank.every)
+    futures = np.stack([*islice(blank.path(samples.windows.x[rows], blank.every), len(times))], 1)
+    outside = np.abs(futures[..., :n] - futures[..., :n].clip(*samples.states.limits))
+    if np.mean((outside > 0.99 * MARGIN * samples.states.scale).any(axis=(1, 2))) > MOST_RUNAWAYS:
+        return None
     mean, scale = np.pad(samples.states.mean, (0, p)), np.append(samples.states.scale, np.ones(p))
-    futures = np.stack([*islice(blank.path(x), span(samples) // stride + 1)], axis=1)
     futures = (futures - mean) / scale
 
-    leaps = np.arange(futures.shape[1]) * stride / samples.leap
-    shares = np.repeat([1 / n, OUTPUT_WEIGHT / max(p, 1)], [n, p])
-    known = leaps * samples.leap <= samples.windows.remaining.max()
-    interest = np.where(known, 1 + EARLY * np.exp(-leaps / EARLY_LEAPS), BEYOND)
-    weight = np.sqrt(np.outer(interest, shares) / len(leaps))
+    interest = np.where(times <= longest, 1 + EARLY * np.exp(-times / leap / EARLY_LEAPS), BEYOND)
+    shares = np.repeat([1 / n, OUTPUT_SHARE / max(p, 1)], [n, p])
+    weight = np.sqrt(np.outer(interest, shares) / len(times))
     weight[0] *= PRESENT
     free = np.linalg.matrix_rank(np.atleast_2d(np.cov(futures[:, 0, :n].T)), REDUNDANT**2)
     modes = fit_exponentials(futures, weight, free + count, bounded)
 
-    K, W_h, reader, offset = _with_states_first(modes, n, free, 1 / stride)
+    K, W_h, reader, offset = _with_states_first(modes, n, free, 1 / blank.every)
     mixing = reader.T.reshape(*weight.shape, -1) * weight[..., None]
     offset -= (modes.fitted[0] + mean / scale) @ mixing.sum(axis=0)
     features = replace(blank, mixing=mixing / scale[:, None], offset=offset)
@@ -89,23 +89,25 @@ def _with_states_first(
     return K, W_h, others @ modes.reader, shift[n:]
 
 
-def _unmixed(samples: Samples, simulator: NetworkModel, stride: int) -> Futures:
+def _unmixed(samples: Samples, simulator: NetworkModel, every: int) -> Futures:
+    """Features that can simulate, but have no weights yet."""
     states, knees = samples.states, simulator.knees
     units = np.eye(len(simulator.network))
     rate = _part(simulator.network, units[:, : len(states)] * states.scale)
     sensor = _part(simulator.network, units[:, len(states) :])
-    limits = soft_log(states.limits + REACH * np.outer([-1, 1], states.scale), knees)
-    return Futures(rate, sensor, knees, simulator.substeps * stride, limits, *np.empty((2, 0)))
+    limits = soft_log(states.limits + MARGIN * np.outer([-1, 1], states.scale), knees)
+    return Futures(rate, sensor, knees, simulator.substeps, every, limits, np.empty(0), np.empty(0))
 
 
 def _part(network: Network, outputs: Array) -> Network:
     """These combinations of the outputs, without the units that they do not depend on."""
     weights: list[Array] = []
     biases: list[Array] = []
-    for weight, bias in zip(network.weights[::-1], network.biases[::-1], strict=True):
-        weight = weight @ outputs
+    for weight, bias in zip(network.weights[:0:-1], network.biases[:0:-1], strict=True):
+        used = np.flatnonzero((weight @ outputs).any(axis=1))
+        weights.insert(0, weight[used] @ outputs)
         biases.insert(0, bias @ outputs)
-        used = np.abs(weight).sum(axis=1) + (len(biases) == len(network.biases)) > 0
-        weights.insert(0, weight[used])
-        outputs = np.eye(len(used))[:, used]
+        outputs = np.eye(len(weight))[:, used]
+    weights.insert(0, network.weights[0] @ outputs)
+    biases.insert(0, network.biases[0] @ outputs)
     return replace(network, weights=tuple(weights), biases=tuple(biases))

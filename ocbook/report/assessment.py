@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ocbook._base import Result, require_count
 from ocbook.data.matching import matched, require_trajectories
 from ocbook.data.trajectories import Trajectories
+from ocbook.dictionaries import Futures, Kernels, Monomials, Network
 from ocbook.models.choices import Choices
 from ocbook.models.forecaster import Forecaster
 from ocbook.models.koopman import Model
@@ -181,13 +182,12 @@ def require_assessable(data: Trajectories) -> None:
 def _table(models: dict[str, Forecaster], errors: tuple[float, ...], chosen: str) -> pd.DataFrame:
     import pandas as pd
 
-    kinds = {"Monomials": "polynomial", "Kernels": "compressed", "Network": "neural"}
-    kinds["Futures"] = "simulated futures"
+    kinds = {Monomials: "polynomial", Kernels: "compressed", Network: "neural", Futures: "futures"}
 
     def described(model: Forecaster) -> tuple[str, int | None]:
         if not isinstance(model, Model):
             return "nonlinear step", None
-        added = ", ".join(kinds[type(phi).__name__] for phi in model.features if len(phi))
+        added = ", ".join(kinds[type(phi)] for phi in model.features if len(phi))
         return added or "none", model.size
 
     table = pd.DataFrame(map(described, models.values()), list(models), ["observables", "size"])

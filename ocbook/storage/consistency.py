@@ -51,6 +51,7 @@ def require_consistent(part: object) -> None:
         case Futures(rate=rate, sensor=sensor):
             _shapes(part, ends=2, n=len(rate), channels=len(rate) + len(sensor))
             _require(_width(rate) == _width(sensor) == len(rate), "the networks do not fit")
+            _require(1 <= part.every <= MOST_SUBSTEPS, "every is out of range")
             _integrator(part)
         case Functions():
             _require(len(part.labels) == len(part) and len(part.probes), "no labels or probes")

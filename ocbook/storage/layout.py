@@ -157,6 +157,7 @@ KINDS: dict[str, tuple[type, dict[str, Any]]] = {
             "sensor": "network",
             "knees": (Tensor("n"), None),
             "substeps": int,
+            "every": int,
             "limits": Tensor("ends n"),
             "mixing": Tensor("* channels count"),
             "offset": Tensor("count"),
