@@ -12,7 +12,7 @@ from ocbook.choosing.simulation import with_simulated_runs
 from ocbook.choosing.survey import linear
 from ocbook.choosing.task import Task
 from ocbook.fitting.annealing import stages
-from ocbook.fitting.flow import fit_flow
+from ocbook.fitting.flow import between_readings, fit_flow
 from ocbook.fitting.paths import Paths
 from ocbook.fitting.samples import Samples
 
@@ -213,3 +213,30 @@ def test_sparse_validation_runs_logarithms_and_conditions_go_together():
     train, validation = keeping(runs, SAMPLE % 4 == 0).split((2, 1))
     model = oc.fit_direct(train, oc.Polynomial(1), validation=validation, log=True)
     assert oc.score(model, runs).n_step > 0.999
+
+
+def test_a_few_guessed_states_do_not_spoil_the_fit_to_all_the_others():
+    runs, test = oc.systems.Mems().simulate(60, seed=11), oc.systems.Mems().simulate(40, seed=12)
+    kept = np.random.default_rng(0).random((60, 31, 1)) < 0.9
+    task = Task.of(keeping(runs, kept), None).holding_out()
+    trial = with_simulated_runs(task, task.everything.model(linear(task.samples)))
+    assert 1 - oc.score(trial.simulator, test.between(1)).n_step < 1e-6
+
+
+def test_a_flow_is_refitted_between_clean_readings_far_more_closely_than_shooting_can():
+    generator = np.random.default_rng(0)
+    samples = Task.of(keeping(RUNS, SAMPLE % 4 == 0), None).everything
+    rough = [*stages(samples, None, generator)][-1].flow
+    sharp = between_readings(rough, samples, generator)
+    before, after = (1 - oc.score(flow.model(samples), RUNS).n_step for flow in (rough, sharp))
+    assert after < before / 10
+    never_together = keeping(RUNS, (SAMPLE + np.array([0, 1])) % 2 == 0)
+    assert between_readings(rough, Task.of(never_together, None).everything, generator) is None
+
+
+def test_noise_that_few_readings_overstate_does_not_end_the_shooting():
+    kept = np.random.default_rng(0).random((100, 31, 1)) < 0.1
+    kept[:, 0] = True
+    runs = keeping(oc.systems.Mems().simulate(100, seed=12), kept)
+    model = oc.fit_direct(runs, progress=False)
+    assert oc.score(model, oc.systems.Mems().simulate(40, seed=13)).n_step > 0.9999

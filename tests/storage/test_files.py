@@ -145,6 +145,20 @@ def test_errors_by_age_come_from_each_version_that_has_them(path):
     assert_allclose(four.uncertainty.by_age, expected["by_age"])
 
 
+@pytest.mark.filterwarnings("ignore::ocbook.ExtrapolationWarning")
+def test_a_version_5_file_of_futures_predicts_what_it_did_and_saves_again(path):
+    folder = FIXTURES.with_name("version5")
+    model = oc.load(folder / "futures.safetensors")
+    expected = json.loads((folder / "expected.json").read_bytes())["futures"]
+    assert_allclose(behaviour(model), expected, rtol=1e-9, atol=1e-12)
+    oc.save(model, path)
+    assert_same(model, oc.load(path))
+    for field in "every", "substeps":
+        wrong = dataclasses.replace(model.features[0], **{field: 10**9})
+        with pytest.raises(ValueError, match=field):
+            oc.save(dataclasses.replace(model, features=(wrong,)), path)
+
+
 def test_a_version_2_state_space_file_predicts_what_it_did_and_saves_again(path):
     folder = FIXTURES.with_name("version2")
     model = oc.load(folder / "state-space.safetensors")
@@ -229,7 +243,15 @@ def test_cut_foreign_and_newer_files_are_named_as_such(path):
 
 @pytest.mark.parametrize(
     "name",
-    ["sequential", "compressed", "state-space", "parametric", "affine", "../version3/hidden"],
+    [
+        "sequential",
+        "compressed",
+        "state-space",
+        "parametric",
+        "affine",
+        "../version3/hidden",
+        "../version5/futures",
+    ],
 )
 def test_any_wrong_tensor_or_field_is_found_on_loading(name, path):
     tensors, header = stored(name)
