@@ -29,6 +29,9 @@ from ocbook.models.koopman import Model
 
 MOST_UNKNOWNS = 10**6  # beyond this, cleaning every run would take minutes
 AT_NOISE = 1.3  # an error this many times the noise's variance leaves nothing to gain
+# The same while plain coordinates are untried. In logarithms a flow can misplace the starts near
+# zero, and validation hardly shows it, since the flow reveals those starts itself.
+AT_NOISE_IN_LOGS = 1.1
 DECISIVE = 0.005  # a share of the rival's error beyond the noise, which ends the attempts
 KNEE = 0.3  # noise hides how near zero a state comes, so the knee lies inside it
 
@@ -110,7 +113,7 @@ def shoot(task: Task, rival: Forecaster) -> Shot | None:
     shots: list[Shot] = []
     knees, generator = knees_of(samples.typical, KNEE), task.generator()
     with threadpool_limits(1, "blas"):
-        for coordinates in (knees, None, knees)[: 2 if knees is None else 3]:
+        for attempt, coordinates in enumerate((knees, None, knees)[: 2 if knees is None else 3]):
             for number, paths in enumerate(stages(samples, coordinates, generator)):
                 shots.append(shot := _judged(task, rival, paths))
                 if shot.rival < min(AT_NOISE, 1 / task.judge.margin) * shot.floor:
@@ -118,7 +121,8 @@ def shoot(task: Task, rival: Forecaster) -> Shot | None:
                 if number and all(each.errors.mean() > each.rival for each in shots[-2:]):
                     break
             best = min(shots, key=lambda shot: shot.errors.mean())
-            if best.share < DECISIVE or best.errors.mean() < AT_NOISE * shot.noise:
+            enough = AT_NOISE if attempt or knees is None else AT_NOISE_IN_LOGS
+            if best.share < DECISIVE or best.errors.mean() < enough * shot.noise:
                 break
         return _sharpened(task, rival, best, generator)
 
