@@ -8,6 +8,7 @@ import scipy
 
 import ocbook as oc
 from benchmarks.other_systems import Equations
+from ocbook.choosing import cleaning
 from ocbook.choosing.simulation import with_simulated_runs
 from ocbook.choosing.survey import linear
 from ocbook.choosing.task import Task
@@ -240,3 +241,18 @@ def test_noise_that_few_readings_overstate_does_not_end_the_shooting():
     runs = keeping(oc.systems.Mems().simulate(100, seed=12), kept)
     model = oc.fit_direct(runs, progress=False)
     assert oc.score(model, oc.systems.Mems().simulate(40, seed=13)).n_step > 0.9999
+
+
+@pytest.mark.parametrize(("in_logs", "kept"), [(1.05, "logarithmic"), (1.25, "plain")])
+def test_plain_coordinates_are_tried_unless_logarithms_reach_the_noise(in_logs, kept, monkeypatch):
+    def attempt(samples, knees, generator):
+        return ["plain" if knees is None else "logarithmic"]
+
+    def judged(task, rival, paths):
+        error = 0.01 * (1.0 if paths == "plain" else in_logs)
+        return cleaning.Shot(paths, np.array([error]), rival=0.05, noise=0.01)
+
+    monkeypatch.setattr(cleaning, "stages", attempt)
+    monkeypatch.setattr(cleaning, "_judged", judged)
+    task = Task.of(oc.systems.Clock(steps=20).simulate(20), None).holding_out()
+    assert cleaning.shoot(task, None).paths == kept
