@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from itertools import islice
 
 import numpy as np
 import scipy
@@ -145,8 +144,7 @@ def _relifted(model: Model, windows: Array, inputs: Array) -> Array:
     """States and outputs with ψ lifted at every step, which for a simulator's sums is its path."""
     if not isinstance(futures := model.features[0], Futures):
         return np.dstack(model.rollout(windows, inputs, relift=True))
-    path = np.stack([*islice(futures.path(windows), inputs.shape[1])], axis=1)
-    x, y = np.dsplit(path, [windows.shape[1]])
+    x, y = np.dsplit(futures.paths(windows, inputs.shape[1]), [windows.shape[1]])
     return np.dstack([x, model.output_channels.mean + model.output_channels.scale * y])
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -41,13 +42,16 @@ class Futures(Immutable):
         values = np.tile(self.offset, (len(windows), 1))
         for first in range(0, len(windows), CHUNK):
             rows = slice(first, first + CHUNK)
-            terms = self.path(windows[rows], self.every)
+            terms = self._terms(windows[rows], self.every)
             for weights, term in zip(self.mixing, terms, strict=False):
                 values[rows] += term @ weights
         return values
 
-    def path(self, x: Array, every: int = 1) -> Iterator[Array]:
-        """(x[k], y[k]) for k = 0, every, 2 · every, … without end, for each row of x."""
+    def paths(self, x: Array, count: int, every: int = 1) -> Array:
+        """(x[k], y[k]) for k = 0, every, 2 · every, … from each row of x: (rows, count, n + p)."""
+        return np.stack([*islice(self._terms(x, every), count)], axis=1)
+
+    def _terms(self, x: Array, every: int) -> Iterator[Array]:
         z = soft_log(x, self.knees)
         while True:
             z = z.clip(*self.limits)

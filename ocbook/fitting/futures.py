@@ -7,7 +7,6 @@ has been multiplied by its eigenvalue, but for the misfit. So the amounts serve 
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
@@ -46,7 +45,7 @@ def fit_futures(
         return None
     blank = _unmixed(samples, simulator, every=-(-span // HORIZON))
     times = np.arange(0, span + 1, blank.every)
-    futures = np.stack([*islice(blank.path(samples.windows.x[rows], blank.every), len(times))], 1)
+    futures = blank.paths(samples.windows.x[rows], len(times), blank.every)
     outside = np.abs(futures[..., :n] - futures[..., :n].clip(*samples.states.limits))
     if np.mean((outside > 0.99 * MARGIN * samples.states.scale).any(axis=(1, 2))) > MOST_RUNAWAYS:
         return None
