@@ -12,10 +12,10 @@ import numpy as np
 from ocbook._base import Array
 from ocbook.choosing.checks import fewest_readings, require_room
 from ocbook.choosing.gaps import blurred, report_doubts
-from ocbook.choosing.growth import growth_time, stabilised
+from ocbook.choosing.growth import stabilised
 from ocbook.choosing.inputs import report_inputs
 from ocbook.choosing.judge import best_iterate
-from ocbook.choosing.residuals import SIGNIFICANT, Residuals
+from ocbook.choosing.noise import noise_corrected
 from ocbook.choosing.task import Fit, Task
 from ocbook.dictionaries import Compressed, Dictionary, Features, Neural, Polynomial, Radial
 from ocbook.estimation.covariances import measure_uncertainty
@@ -57,7 +57,7 @@ def fit_dictionary(task: Task, dictionary: Dictionary) -> Fit:
         found = task.best("compression", _compressed(task, dictionary), task.judge, margin=1)
         samples, filling = task.filled
         rows = with_successors(samples, draw_pairs(samples, INSTRUMENTED, task.generator()))
-        fit = _corrected(task, samples, Fit(found.value, (*filling, found.choice)), rows)
+        fit = noise_corrected(task, samples, Fit(found.value, (*filling, found.choice)), rows)
     else:
         samples, known = task.everything, task.everything.fixed.features
         features = (*known, dictionary.build(samples.seen(samples.typical), known))
@@ -69,25 +69,7 @@ def fit_dictionary(task: Task, dictionary: Dictionary) -> Fit:
 def _least_squares(task: Task, samples: Samples, features: tuple[Features, ...]) -> Fit:
     """The regression on all these samples."""
     matrices = solve(samples, features, lifted(samples, features, samples.windows.rows))
-    return _corrected(task, samples, Fit(matrices), samples.windows.rows)
-
-
-def _corrected(task: Task, samples: Samples, fit: Fit, rows: Array) -> Fit:
-    """Noise in the states looks like damping. Use instruments at these rows, if forecasts agree."""
-    windows, features = samples.windows, fit.matrices.features
-    if not task.automatic or len(windows.pairs) < 3 * len(fit.matrices.K):
-        return fit
-    persistence = Residuals(samples, fit.matrices, TYPICAL // 8).persistence()
-    evident = persistence < -SIGNIFICANT
-    # A window hides the signs of noise without curing its bias.
-    possible = windows.delays > 1 and persistence < SIGNIFICANT
-    if not (evident or possible) or (windows.age(windows.pairs) >= windows.delays).mean() < 0.3:
-        return fit
-    corrected = solve(samples, features, lifted(samples, features, rows, instrumented=True))
-    candidates = ("left as it is", fit.matrices), ("corrected by instruments", corrected)
-    judge = task.inspector.within(2 * growth_time(task, corrected))
-    found = task.best("possible bias from noise", candidates, judge, 1 if evident else judge.margin)
-    return fit.then(found.value, found.choice)
+    return noise_corrected(task, samples, Fit(matrices), samples.windows.rows)
 
 
 def _pairs(task: Task) -> Array:

@@ -13,6 +13,7 @@ from ocbook._base import require_count
 from ocbook.choosing.gaps import completed
 from ocbook.choosing.inputs import with_feedthrough
 from ocbook.choosing.judge import SMALL_GAIN, Judge, Selected, select
+from ocbook.choosing.screening import screened
 from ocbook.choosing.survey import linear, with_reach
 from ocbook.choosing.task import GOOD_ENOUGH, Task
 from ocbook.data.framing import Framing
@@ -45,12 +46,15 @@ def windowed(
     require_count("stride", stride)
     if delays is None:
         delays = "auto" if train.stand_in else 1
-    framing = Framing.of(train, log, start)
-    choices = tuple(_treatments(framing))
-    if options.get("automatic", True):
+    choices: tuple[Choice, ...] = ()
+    if automatic := options.get("automatic", True):
         validation = (
             None if validation is None else matched(validation, train, "validation", "train")
         )
+        train, validation, choices = screened(train, validation)
+    framing = Framing.of(train, log, start)
+    choices += tuple(_treatments(framing))
+    if automatic:
         train, validation, filling, options["doubts"] = completed(train, validation, framing)
         choices += filling
     elif not train.is_complete:
