@@ -25,7 +25,7 @@ from ocbook.parametric.koopman import ParametricModel
 from ocbook.parametric.regressions import Regressions
 from ocbook.parametric.solvers import Tikhonov, TruncatedSVD
 
-VERSION = 5
+VERSION = 6
 
 
 class Inconsistent(ValueError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,42 @@ import numpy as np
 from ocbook._base import Array
 from ocbook.storage.layout import Inconsistent
 
+Node = dict[str, Any]
+Tensors = dict[str, Array]
+Step = Callable[[Node, Tensors, str], Node]
 
-def upgraded(node: Any, version: int, tensors: dict[str, Array], path: str = "model") -> Any:
+
+def upgraded(description: Any, version: int, tensors: Tensors) -> Any:
     """A description as the present version would have written it. New tensors join ``tensors``."""
+    steps = {1: _from_1, 2: _from_2, 3: _from_3, 5: _from_5}  # version 5 only added a kind
+    for start, step in steps.items():
+        if version <= start:
+            description = _applied(step, description, tensors, "model")
+    return description
+
+
+def _applied(step: Step, node: Any, tensors: Tensors, path: str) -> Any:
+    """The description after ``step`` has changed each object in it, the innermost first."""
     if isinstance(node, list):
-        return [upgraded(item, version, tensors, f"{path}.{j}") for j, item in enumerate(node)]
-    if not isinstance(node, dict) or version >= 4:  # version 5 only adds a kind
+        return [_applied(step, item, tensors, f"{path}.{j}") for j, item in enumerate(node)]
+    if not isinstance(node, dict):
         return node
-    node = {key: upgraded(item, version, tensors, f"{path}.{key}") for key, item in node.items()}
-    kind = node.get("kind")
-    if version == 3:
-        return node | {"by_age": None} if kind == "uncertainty" else node
-    if kind == "state space" and version == 1:
-        node |= {"substeps": 1, "knees": None}
+    node = {key: _applied(step, item, tensors, f"{path}.{key}") for key, item in node.items()}
+    return step(node, tensors, path) if "kind" in node else node
+
+
+def _from_5(node: Node, tensors: Tensors, path: str) -> Node:
+    return node
+
+
+def _from_3(node: Node, tensors: Tensors, path: str) -> Node:
+    if node["kind"] == "uncertainty":
+        node.setdefault("by_age", None)
+    return node
+
+
+def _from_2(node: Node, tensors: Tensors, path: str) -> Node:
+    kind = node["kind"]
     if kind in ("koopman", "state space"):
         node |= {"choices": {"kind": "choices", "entries": []}, "past": 0, "stand_in": False}
         node["framing"] = {"kind": "framing", "logs": {}, "conditions": [], "start": 0}
@@ -29,7 +53,8 @@ def upgraded(node: Any, version: int, tensors: dict[str, Array], path: str = "mo
         node["uncertainty"] = None
     if kind == "koopman":
         means = (tensors.get(f"{path}.{side}_channels.mean", ()) for side in ("output", "input"))
-        node["D"], tensors[f"{path}.D"] = f"{path}.D", np.zeros([*map(np.size, means)])
+        node["D"] = f"{path}.D"
+        tensors[node["D"]] = np.zeros([*map(np.size, means)])
     if kind == "uncertainty":
         tensors[f"{path}.by_age"] = _pool_ages(node, tensors)
         node |= {"unseen_variance": None, "information_root": None, "by_age": f"{path}.by_age"}
@@ -45,7 +70,13 @@ def upgraded(node: Any, version: int, tensors: dict[str, Array], path: str = "mo
     return node
 
 
-def _pool_ages(node: dict[str, Any], tensors: dict[str, Array]) -> Array:
+def _from_1(node: Node, tensors: Tensors, path: str) -> Node:
+    if node["kind"] == "state space":
+        node |= {"substeps": 1, "knees": None}
+    return node
+
+
+def _pool_ages(node: Node, tensors: Tensors) -> Array:
     """Versions 1 and 2 hold covariances for each age. Pool them, and return the multiples."""
     try:
         rows, counts = (tensors.pop(node.pop(key)) for key in ("age_rows", "age_counts"))
