@@ -1,4 +1,4 @@
-"""Two measured benchmarks of nonlinear system identification."""
+"""Three measured benchmarks of nonlinear system identification."""
 
 from __future__ import annotations
 
@@ -18,6 +18,11 @@ FILES = {
         "956aa7ecd73061b0321c6f6098d74c9e4a7ce67a/examples/CTS/data/dataBenchmark.csv",
         "ef2388ed822f3aef4aa80d6b0f2b466dd80b361786b3eafc7a2957c31ea323a7",
     ),
+    "wiener_hammerstein": (
+        "https://raw.githubusercontent.com/forgi86/sysid-neural-estimator/"
+        "9e038ca1d68588586b329fd4776bac36ce15e4b3/examples/wh2009/data/WienerHammerBenchmark.csv",
+        "95f241ac5e0afb48c47b24b3630f55e0d6f8f2f4dec145bd8adf852b19851fa3",
+    ),
 }
 SILVERBOX_ROWS = {
     "train": slice(40650, 105712),
@@ -25,6 +30,7 @@ SILVERBOX_ROWS = {
     "arrow": slice(100, 40575),
     "arrow in range": slice(100, 32100),
 }
+WIENER_HAMMERSTEIN_ROWS = {"train": slice(5200, 105200), "test": slice(105200, 184000)}
 
 
 def load_driven(name: str) -> dict[str, Trajectories]:
@@ -32,12 +38,13 @@ def load_driven(name: str) -> dict[str, Trajectories]:
 
     The Silverbox is an electronic oscillator with a cubic spring (Wigren and Schoukens, ECC 2013).
     Its records are ``"train"``, ``"multisine"``, ``"arrow"`` and ``"arrow in range"``. The cascaded
-    tanks (Schoukens and Noël, IFAC 2017) have ``"train"`` and ``"test"``. Signals are in volts. A
-    test may start from its first 50 samples. The files are fetched and checked as by
-    ``load_plate``.
+    tanks (Schoukens and Noël, IFAC 2017) have ``"train"`` and ``"test"``. So has the
+    Wiener-Hammerstein circuit, a diode between two filters (Schoukens, Suykens and Ljung, SYSID
+    2009). Signals are in volts. A test may start from its first 50 samples. The files are fetched
+    and checked as by ``load_plate``.
 
     Args:
-        name: ``"silverbox"`` or ``"tanks"``.
+        name: ``"silverbox"``, ``"tanks"`` or ``"wiener_hammerstein"``.
 
     Returns:
         Each record by its name, as one run without states.
@@ -55,6 +62,9 @@ def load_driven(name: str) -> dict[str, Trajectories]:
     if name == "tanks":
         dt, names, parts = 4.0, ["pump", "level"], {"train": "Est", "test": "Val"}
         records = {key: table[[f"u{part}", f"y{part}"]] for key, part in parts.items()}
+    elif name == "wiener_hammerstein":
+        dt, names = 1 / 51200, ["u", "y"]
+        records = {key: table.iloc[rows, :2] for key, rows in WIENER_HAMMERSTEIN_ROWS.items()}
     else:
         dt, names = 1 / 610.35, ["V1", "V2"]
         records = {key: table[names][rows] for key, rows in SILVERBOX_ROWS.items()}

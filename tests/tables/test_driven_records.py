@@ -40,3 +40,11 @@ def test_no_silverbox_test_shares_a_row_with_training(publish):
 def test_an_unknown_name_lists_the_known_ones():
     with pytest.raises(ValueError, match="'silverbox' or 'tanks'"):
         oc.load_driven("Tanks")
+
+
+def test_the_wiener_hammerstein_test_follows_its_training_record(publish):
+    rows = "".join(f"{row},{-row},,\n" for row in range(188000))
+    publish("wiener_hammerstein", '"uBenchMark","yBenchMark","fs",\n' + rows)
+    train, test = oc.load_driven("wiener_hammerstein").values()
+    assert (train.lengths, test.lengths) == ((100_000,), (78_800,))
+    assert test.inputs[0][0] == 1 - train.outputs[0][-1]
