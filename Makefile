@@ -10,17 +10,18 @@ ARGUMENTS = $(foreach word,$(value WITH),$(call quoted,$(word)))
 
 .PHONY: book chapter vary test test-site test-install lint lab bench
 
-# The site, in _build/html. With STRICT=1, any warning or missing data set is an error.
+# The site, in _build/html. With STRICT=1, a failed claim, a warning or missing data is an error.
 book: $(READY)
-	$(BIN)/python -m scripts.build $(if $(STRICT),--strict)
+	$(BIN)/python -m scripts.build $(if $(STRICT),--strict) $(ARGUMENTS)
 
 # One page alone: make chapter PAGE=book/examples/mems.md WITH="seed=1 runs=60"
 chapter: $(READY)
 	$(BIN)/python -m scripts.chapter $(call quoted,$(value PAGE)) $(ARGUMENTS)
 
 # Every chapter with another seed and a fifth of its runs, in _build/varied.
+# To check the claims over several seeds: make vary WITH="--seeds 1 2 3 4"
 vary: $(READY)
-	$(BIN)/python -m scripts.vary
+	$(BIN)/python -m scripts.vary $(ARGUMENTS)
 
 test: $(READY)
 	$(PYTEST) -n 2 --doctest-modules ocbook tests

@@ -14,17 +14,15 @@ from typing import Any
 import nbformat
 
 from scripts import conventions, execute, stage
-from scripts.pages import ROOT, BookError, Page, code_cells
+from scripts.build import listed
+from scripts.pages import BookError, Page, code_cells, page_at
 from scripts.site import write_site
 
 
-def build_chapter(page: Page, overrides: dict[str, Any], *, html: bool = True) -> Path:
-    """Write the page's notebook, figures and HTML to a folder of its own, and return that."""
-    if not page.path.is_file():
-        raise BookError(f"There is no {page.name}.md. Name a page, such as book/start/first-fit.")
+def build_chapter(page: Page, overrides: dict[str, Any], *, html: bool = True) -> execute.Run:
+    """Write the page's notebook, figures and HTML to a folder of its own."""
     execute.prepare_kernels()
-    execute.fetch_data([page], required=True)
-    run = execute.run(page, overrides)
+    run = execute.run(page, overrides, missing=execute.fetch_data([page], required=False))
     folder = page.root / "_build" / "chapters" / page.path.stem
     print(write_outputs(run, folder), run.summary, sep="\n")
     for problem in conventions.problems(run):
@@ -32,7 +30,7 @@ def build_chapter(page: Page, overrides: dict[str, Any], *, html: bool = True) -
     if html:
         toc = f"format: jb-book\nroot: {page.name}\n"
         print(f"Open {write_site([run], folder, strict=False, toc=toc)}")
-    return folder
+    return run
 
 
 def write_outputs(run: execute.Run, folder: Path) -> str:
@@ -54,22 +52,16 @@ def write_outputs(run: execute.Run, folder: Path) -> str:
     return "\n".join(shown)
 
 
-def page_at(path: str) -> Page:
-    """The page at this path. Build folders take its name, which must not lead out of them."""
-    file = (ROOT / Path(path).expanduser()).resolve()
-    if not file.is_relative_to(ROOT):
-        raise BookError(f"{path} is outside {ROOT}. Name a page, such as book/start/first-fit.")
-    return Page(ROOT, file.relative_to(ROOT).as_posix().removesuffix(".md"))
-
-
 def override(argument: str) -> tuple[str, Any]:
     """``name=value``, where the value is a Python literal or else plain text."""
     name, equals, text = argument.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"{argument!r} is not of the form name=value")
+    if text.lower() in ("true", "false"):
+        return name, text.lower() == "true"
     try:
         return name, ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError):
         return name, text
 
 
@@ -81,9 +73,11 @@ def main() -> None:
     arguments = parser.parse_intermixed_args()
     try:
         page = page_at(arguments.page)
-        build_chapter(page, dict(arguments.overrides), html=not arguments.no_html)
+        run = build_chapter(page, dict(arguments.overrides), html=not arguments.no_html)
     except BookError as error:
         sys.exit(str(error))
+    if run.failed_claims:
+        sys.exit("\n".join(listed(run.failed_claims)))
 
 
 if __name__ == "__main__":

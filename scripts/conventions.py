@@ -11,8 +11,9 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
 from scripts import stage
+from scripts.claims import CHECK, is_claim, is_guard
 from scripts.execute import Run
-from scripts.pages import CHECK, FENCED, LINK, Page, code_cells, contents, has_tag
+from scripts.pages import FENCED, LINK, Page, code_cells, contents, has_tag
 
 SITE_ONLY = re.compile(r"\{(?:cite[:\w]*|doc|glue[:\w]*|eval|func|class|meth|py:\w+|solution\S*)\}")
 INLINE_CODE = re.compile(r"(?<=[ (])`[^`\n]+`")
@@ -80,11 +81,9 @@ def _in_outputs(run: Run) -> Iterator[str]:
 
 
 def _asserts_unguarded(node: ast.AST) -> bool:
-    if isinstance(node, ast.If) and CHECK in ast.unparse(node.test):
+    if is_guard(node):
         return False
-    calls_assert = isinstance(node, ast.Attribute) and node.attr.startswith("assert_")
-    children = map(_asserts_unguarded, ast.iter_child_nodes(node))
-    return isinstance(node, ast.Assert) or calls_assert or any(children)
+    return is_claim(node) or any(map(_asserts_unguarded, ast.iter_child_nodes(node)))
 
 
 def _is_silent(node: ast.AST) -> bool:

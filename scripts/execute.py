@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import hashlib
 import json
 import os
@@ -25,7 +24,9 @@ from nbformat import NotebookNode
 
 from ocbook.tables.driven import FILES, driven_file
 from ocbook.tables.plates import SHA256, plate_file
-from scripts.pages import CHECK, BookError, Page, code_cells, has_tag, parameters_cell
+from scripts import claims
+from scripts.claims import CHECK
+from scripts.pages import BookError, Page, code_cells, defaults, has_tag
 
 MEASURED: dict[str, tuple[Callable[[str], object], Iterable[str]]] = {
     "plates": (plate_file, SHA256),
@@ -35,7 +36,10 @@ WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 # With no front end to talk to, a slider's figure lands in its cell. Otherwise nbclient answers
 # the widget while it awaits the cell's reply, and now and then misses that reply and hangs.
 MUTE_WIDGETS = "import comm; comm.create_comm = comm.DummyComm; del comm"
+NOTE_CLAIMS = f"__import__('runpy').run_path({claims.__file__!r})['install']()"
 SECONDS_PER_CELL = 600
+# These make torch or NumPy round differently, so outputs hold only for the same values.
+ROUNDING = ("ATEN_CPU_CAPABILITY", "MKL_CBWR", "OPENBLAS_CORETYPE", "NPY_DISABLE_CPU_FEATURES")
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,14 @@ class Run:
     @property
     def summary(self) -> str:
         return f"{self.page.name}: {'unchanged' if self.reused else f'{self.seconds:.0f} s'}"
+
+    @property
+    def failed_claims(self) -> list[str]:
+        """What each claim that did not hold said, after the page's name and any overrides."""
+        changes = [f"{name}={value!r}" for name, value in self.overrides.items() if name != CHECK]
+        where = " ".join([self.page.name, *changes])
+        cells = self.notebook.cells
+        return [f"{where}: {said}" for cell in cells for said in cell.metadata.get("failed", ())]
 
 
 def prepare_kernels() -> None:
@@ -84,25 +96,20 @@ def fetch_data(pages: list[Page], *, required: bool) -> list[str]:
 
 def run(page: Page, overrides: dict[str, Any] | None = None, *, missing: Iterable[str] = ()) -> Run:
     """Execute the page's code, or take the outputs from a run of the same code and library."""
-    notebook, overrides = page.read(missing=missing), overrides or {}
-    names = [
-        node.id
-        for node in ast.walk(ast.parse(parameters_cell(notebook)))
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-    ]
-    for name in overrides:
-        if name not in names:
-            raise BookError(
-                f"{page.name} has no parameter {name!r}. It has: {', '.join(names) or 'none'}."
-            )
+    notebook = page.read(missing=missing)
+    overrides = overrides or {}
+    written = defaults(notebook)
+    for name, value in overrides.items():
+        _check_override(page, name, value, written)
     cells = code_cells(notebook)
     if not cells:
         return Run(page, notebook, overrides)
-    parameters = overrides or ({CHECK: True} if CHECK in names else {})
+    parameters = overrides or ({CHECK: True} if CHECK in written else {})
     code = [(cell.source, has_tag(cell, "parameters")) for cell in cells]
     key = hashlib.sha256(repr((code, parameters, _environment(page.root))).encode()).hexdigest()
     folder = page.root / "_build" / "cache" / page.name
-    saved = folder / ("overridden.json" if overrides else "default.json")
+    variant = repr((parameters, [os.environ.get(name) for name in ROUNDING]))
+    saved = folder / f"{hashlib.sha256(variant.encode()).hexdigest()[:16]}.json"
     record = json.loads(saved.read_bytes()) if saved.exists() else {}
     reused = record.get("key") == key
     if not reused:
@@ -114,13 +121,37 @@ def run(page: Page, overrides: dict[str, Any] | None = None, *, missing: Iterabl
             json.dump(record, partial)
         Path(partial.name).replace(saved)
     for count, (cell, outputs) in enumerate(zip(cells, record["outputs"], strict=True), 1):
-        cell.update(outputs=nbformat.from_dict(outputs), execution_count=count)
+        notes = [output for output in outputs if claims.FAILED in output.get("data", {})]
+        shown = [output for output in outputs if output not in notes]
+        cell.update(outputs=nbformat.from_dict(shown), execution_count=count)
+        if notes:
+            cell.metadata.failed = [note["data"][claims.FAILED] for note in notes]
     return Run(page, notebook, overrides, record["seconds"], reused)
 
 
+def _check_override(page: Page, name: str, value: Any, written: dict[str, Any]) -> None:
+    if name not in written:
+        listed = ", ".join(written) or "none"
+        raise BookError(f"{page.name} has no parameter {name!r}. It has: {listed}.")
+    default = written[name]
+    kinds: dict[type, tuple[str, tuple[type, ...]]] = {
+        bool: ("true or false", (bool,)),
+        int: ("a whole number", (int,)),
+        float: ("a number", (int, float)),
+        str: ("text", (str,)),
+        list: ("a list", (list, tuple)),
+        dict: ("a dict", (dict,)),
+    }
+    if type(default) in kinds:
+        kind, accepted = kinds[type(default)]
+        if type(value) not in accepted:
+            raise BookError(f"{name} must be {kind}, as in {name}={default!r}, but is {value!r}.")
+
+
 def _environment(root: Path) -> str:
-    """A digest of all that outputs depend on besides the chapter: library, packages, this file."""
-    digest = hashlib.sha256(Path(__file__).read_bytes() + _packages())
+    """A digest of all that outputs depend on besides the chapter: library, packages, runner."""
+    runner = Path(__file__).read_bytes() + Path(claims.__file__).read_bytes()
+    digest = hashlib.sha256(runner + _packages())
     for file in sorted((root / "ocbook").rglob("*")):
         if file.is_file() and "__pycache__" not in file.parts:
             digest.update(file.relative_to(root).as_posix().encode() + file.read_bytes())
@@ -148,12 +179,16 @@ def _execute(page: Page, notebook: NotebookNode, parameters: dict[str, Any]) -> 
                 resources={"metadata": {"path": folder}},  # cwd= would move every thread
                 extra_arguments=[
                     f"--IPKernelApp.exec_lines={MUTE_WIDGETS}",
+                    f"--IPKernelApp.exec_lines={NOTE_CLAIMS}",
                     "--InlineBackend.figure_formats=retina",
                     "--HistoryManager.enabled=False",
                     "--IPKernelApp.log_level=CRITICAL",
                 ],
             )
         except papermill.PapermillExecutionError as error:
+            if changes := {name: value for name, value in parameters.items() if name != CHECK}:
+                cause = f"{error.ename}: {error.evalue}\nin:\n{error.source}"
+                raise BookError(f"{page.name} cannot run with {changes}:\n{cause}") from None
             raise BookError(f"{page.name} failed:\n{_plain(error.traceback)}") from None
         except (CellTimeoutError, DeadKernelError) as error:
             raise BookError(f"{page.name} failed:\n{error}") from None

@@ -11,7 +11,7 @@ from pathlib import Path
 import jupytext
 import nbformat
 
-from scripts.pages import ROOT, Page, code_cells, contents
+from scripts.pages import ROOT, BookError, Page, code_cells, contents, page_at
 from scripts.saved import LANGUAGE, as_saved
 
 LINE_LENGTH = 88  # what the site's text column shows without scrolling
@@ -56,7 +56,10 @@ def main() -> None:
     parser.add_argument("pages", nargs="*", help="by default, all")
     parser.add_argument("--fix", action="store_true", help="rewrite the pages")
     arguments = parser.parse_args()
-    pages = [Page(ROOT, name.removesuffix(".md")) for name in arguments.pages] or contents(ROOT)
+    try:
+        pages = [page_at(path) for path in arguments.pages] or contents(ROOT)
+    except BookError as error:
+        sys.exit(str(error))
     sys.exit(not lint(pages, fix=arguments.fix))
 
 

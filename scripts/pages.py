@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jupytext
 from nbformat import NotebookNode
@@ -14,7 +16,6 @@ from nbformat.v4 import new_markdown_cell, new_notebook
 from sphinx_external_toc.parsing import parse_toc_yaml
 
 ROOT = Path(__file__).resolve().parent.parent
-CHECK = "check_claims"
 NEEDS = "<!-- needs the {} -->"
 NOTICE = """:::{{warning}}
 This part needs the measured {}, which could not be downloaded when the book was built.
@@ -86,6 +87,23 @@ def contents(root: Path) -> list[Page]:
     return [Page(root, name) for name in (site.root.docname, *site.root.child_files())]
 
 
+def page_at(path: str) -> Page:
+    """The page at this path. Build folders take its name, which must not lead out of them."""
+    remedy = "Name a page, as in: make chapter PAGE=book/start/first-fit.md"
+    if not path.strip():
+        raise BookError(f"No page was named. {remedy}")
+    try:
+        file = (ROOT / Path(path).expanduser()).resolve()
+        if not file.is_relative_to(ROOT):
+            raise BookError(f"{path} is outside {ROOT}. {remedy}")
+        page = Page(ROOT, file.relative_to(ROOT).as_posix().removesuffix(".md"))
+        if page.path.is_file() and page.path.is_relative_to(ROOT / "book"):
+            return page
+    except (OSError, RuntimeError):  # a name that is too long, or an unknown user's home
+        pass
+    raise BookError(f"{path} is not a page under book/. {remedy}")
+
+
 def code_cells(notebook: NotebookNode) -> list[NotebookNode]:
     return [cell for cell in notebook.cells if cell.cell_type == "code"]
 
@@ -97,6 +115,19 @@ def has_tag(cell: NotebookNode, tag: str) -> bool:
 def parameters_cell(notebook: NotebookNode) -> str:
     """The source of the cell tagged ``parameters``, if there is one."""
     return "\n".join(cell.source for cell in notebook.cells if has_tag(cell, "parameters"))
+
+
+def defaults(notebook: NotebookNode) -> dict[str, Any]:
+    """Each parameter's value. One that is computed counts as None."""
+    found = {}
+    for line in ast.parse(parameters_cell(notebook)).body:
+        match line:
+            case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                try:
+                    found[name] = ast.literal_eval(value)
+                except ValueError:
+                    found[name] = None
+    return found
 
 
 def split_before(pattern: str, source: str) -> list[str]:

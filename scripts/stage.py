@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
+from scripts.claims import CHECK
 from scripts.execute import Run
 from scripts.pages import FENCED, LABEL, LINK, Page, has_tag, split_before
 from scripts.saved import KERNEL, LANGUAGE
@@ -17,16 +19,26 @@ CAPTION = "**Figure.** "
 SOLUTION = "**Solution.**"
 EXERCISE = r":{3,}\{exercise\}"
 SLIDER_NOTE = "In JupyterLab this figure has sliders."
+FAILED_CLAIM = """:::{{warning}}
+A claim in the text above did not hold when this page was built:
+
+```text
+{}
+```
+:::"""
 
 
 def for_download(run: Run) -> NotebookNode:
-    """The page as written, with its outputs and any overridden parameters."""
+    """The page as written, with its outputs, any overridden parameters and failed claims."""
     notebook = deepcopy(run.notebook)
     notebook.metadata = NotebookNode(kernelspec=KERNEL, language_info=LANGUAGE)
     if run.overrides:
         after = 1 + next(i for i, cell in enumerate(notebook.cells) if has_tag(cell, "parameters"))
         lines = [f"{name} = {value!r}" for name, value in run.overrides.items()]
-        notebook.cells.insert(after, new_code_cell("\n".join(["# Overridden", *lines])))
+        checked = "checked" if run.overrides.get(CHECK) else "not checked"
+        comment = f"# Overridden. The text's claims were {checked} for these values."
+        notebook.cells.insert(after, new_code_cell("\n".join([comment, *lines])))
+    notebook.cells = list(_with_failures_marked(notebook.cells))
     return _numbered(notebook)
 
 
@@ -59,6 +71,13 @@ def _numbered(notebook: NotebookNode) -> NotebookNode:
     for index, cell in enumerate(notebook.cells):
         cell.id = f"cell-{index}"
     return notebook
+
+
+def _with_failures_marked(cells: list[NotebookNode]) -> Iterator[NotebookNode]:
+    for cell in cells:
+        for said in cell.metadata.pop("failed", ()):
+            yield new_markdown_cell(FAILED_CLAIM.format(textwrap.fill(said, 80)))
+        yield cell
 
 
 def _folded(cell: NotebookNode) -> Iterator[NotebookNode]:

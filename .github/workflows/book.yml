@@ -29,9 +29,18 @@ jobs:
         with:
           path: _build/html
 
+  # The strict book again, with torch rounding differently, as it would on another processor.
+  rounding:
+    runs-on: ubuntu-latest
+    container: python:3.11-bookworm
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v7
+      - run: ATEN_CPU_CAPABILITY=default MKL_CBWR=COMPATIBLE make book STRICT=1 WITH=--no-html
+
   deploy:
     if: github.ref == 'refs/heads/main' && github.event_name != 'pull_request'
-    needs: build
+    needs: [build, rounding]
     runs-on: ubuntu-latest
     concurrency: pages
     permissions:

@@ -9,9 +9,9 @@ import pytest
 
 from scripts import conventions, execute, search, stage
 from scripts.build import build
-from scripts.chapter import override, page_at
+from scripts.chapter import override
 from scripts.lint import lint
-from scripts.pages import ROOT, BookError, Page, contents
+from scripts.pages import ROOT, BookError, Page, contents, page_at
 from scripts.vary import vary
 
 KERNEL = "  name: python3\n  display_name: Python 3 (ipykernel)\n  language: python\n"
@@ -82,6 +82,7 @@ def test_claims_are_checked_only_for_the_defaults(write, executions):
     overridden = execute.run(page, {"seed": 4})
     assert executions == [{"check_claims": True}, {"seed": 4}]
     assert stage.for_download(overridden).cells[2].source.endswith("seed = 4")
+    assert "were not checked" in stage.for_download(overridden).cells[2].source
     default = execute.run(page)
     assert default.reused and "True" not in nbformat.writes(stage.for_download(default))
 
@@ -105,9 +106,66 @@ def test_a_misspelt_parameter_is_refused(write):
         execute.run(write(START), {"sede": 1})
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "said"),
+    [("check_claims", "no", "true or false"), ("seed", "", "whole"), ("seed", 1.5, "whole")],
+)
+def test_a_value_of_another_kind_is_refused(write, name, value, said):
+    with pytest.raises(BookError, match=f"{name} must be .*{said}"):
+        execute.run(write(START), {name: value})
+
+
+@pytest.mark.parametrize("path", ["", ".", "book", "book/gone.md", "README.md", "Makefile"])
+def test_a_bad_page_is_refused_with_an_example(path):
+    with pytest.raises(BookError, match="PAGE=book/start/first-fit.md"):
+        page_at(path)
+
+
+def test_other_rounding_executes_again_and_keeps_both_outputs(write, executions):
+    page = write(START)
+    for name in ("ATEN_CPU_CAPABILITY", "MKL_CBWR"):
+        os.environ.pop(name, None)
+    execute.run(page)
+    for rounding in ({"ATEN_CPU_CAPABILITY": "default"}, {"MKL_CBWR": "COMPATIBLE"}):
+        with mock.patch.dict(os.environ, rounding):
+            assert not execute.run(page).reused
+    assert execute.run(page).reused
+
+
+CLAIMS = """import numpy as np
+if check_claims:
+    assert seed == 4, f"It is four: {seed=}"
+    assert seed > 0, f"It is positive: {seed=}"
+    np.testing.assert_equal(seed % 2, 0, err_msg="It is even")
+    share = 1 / (seed - 3)
+print("went on")"""
+
+
+def test_failed_claims_are_marked_and_listed_and_fail_only_a_strict_build(write):
+    page = write(START + cell(CLAIMS, FOLDED))
+    (page.root / "book" / "other.md").write_text(page.text.replace("seed = 3", "seed = 6"))
+    with (page.root / "_toc.yml").open("a") as toc:
+        toc.write("chapters:\n  - file: book/other\n")
+    every = "(?s)page: It is four: seed=3.*It is even.*ZeroDivision.*other: It is four: seed=6"
+    with pytest.raises(BookError, match=every):
+        build(page.root, strict=True)
+    assert not (page.root / "_build" / "html").exists()
+    assert len(build(page.root)) == 4
+    html = (page.root / "_build/html/book/page.html").read_text(encoding="utf-8")
+    assert html.count("did not hold") == 3 and "It is four: seed=3" in html
+    assert "went on\n" in html
+
+
+def test_varying_over_seeds_lists_each_failed_claim_with_its_seed(write):
+    page = write(START + cell(CLAIMS))
+    with pytest.raises(BookError, match="hold: 1\n- book/page seed=6: It is four: seed=6$"):
+        vary([page], seeds=[4, 6])
+
+
 def test_overrides_are_literals_or_text():
-    given = ["a=1", "b=[1, 2.5]", "c=paper", "d=print(1)", "e=x=y"]
+    given = ["a=1", "b=[1, 2.5]", "c=paper", "d=print(1)", "e=x=y", "f=false", "g=TRUE"]
     expected = {"a": 1, "b": [1, 2.5], "c": "paper", "d": "print(1)", "e": "x=y"}
+    expected |= {"f": False, "g": True}
     assert dict(map(override, given)) == expected
 
 
@@ -123,7 +181,6 @@ def test_a_recorded_file_is_written_into_its_cell(write, executions):
 @pytest.mark.parametrize(
     ("source", "said"),
     [
-        ("if check_claims:\n    assert seed == 4, 'a false claim'", "a false claim"),
         ("import warnings\nwarnings.warn('noisy')", "noisy"),
         ("import ipywidgets\nipywidgets.interact(lambda x: 1 / x, x=0);", "ZeroDivisionError"),
         ("import os\nos._exit(1)", "book/page failed"),
@@ -176,7 +233,7 @@ def test_a_claim_shows_its_value_and_code_in_view_stands_alone(write, code, said
 def test_varying_changes_seed_and_runs_and_keeps_the_default_outputs(write, executions):
     page = write(START.replace("seed = 3", "runs = 300  # many\nepochs = 9\nseed = 3"))
     execute.run(page)
-    assert (vary(page.root) / "page.txt").exists()
+    assert (vary([page]) / "page-seed-4.txt").exists()
     assert executions[1:] == [{"runs": 60, "seed": 4}]
     assert execute.run(page).reused and not (page.root / "_build" / "html").exists()
 
@@ -240,7 +297,8 @@ def test_a_small_book_without_its_plates(write, tmp_path, monkeypatch, capsys):
     )
     with pytest.raises(BookError, match="OCBOOK_DATA"):
         build(page.root, strict=True)
-    built = build(page.root)
+    build(page.root)
+    built = page.root / "_build/html/book/page.html"
     assert len(capsys.readouterr().err.splitlines()) == 1
     html = built.read_text(encoding="utf-8")
     before, solution, after = html.replace('<section id="after">', "<!>").partition("<!>")
