@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
+from ocbook.tables.offline import globals_read
 from scripts import stage
 from scripts.claims import CHECK, is_claim, is_guard
 from scripts.execute import Run
@@ -107,13 +108,8 @@ def _defined_out_of_sight(cells: list[NotebookNode]) -> list[str]:
             folded |= defined
         else:
             in_view |= defined
-            used |= (_globals_read(table) & folded) - in_view
+            used |= (globals_read(table) & folded) - in_view
     return sorted(used)
-
-
-def _globals_read(table: symtable.SymbolTable) -> set[str]:
-    read = {s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced()}
-    return read.union(*map(_globals_read, table.get_children()))
 
 
 def _named(source: str) -> str:

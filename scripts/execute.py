@@ -9,7 +9,7 @@ import re
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import distributions
@@ -18,20 +18,14 @@ from typing import Any
 
 import nbformat
 import papermill
-import pooch
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
 
-from ocbook.tables.driven import FILES, driven_file
-from ocbook.tables.plates import SHA256, plate_file
+from ocbook.tables.offline import MEASURED, download
 from scripts import claims
 from scripts.claims import CHECK
 from scripts.pages import BookError, Page, code_cells, defaults, has_tag
 
-MEASURED: dict[str, tuple[Callable[[str], object], Iterable[str]]] = {
-    "plates": (plate_file, SHA256),
-    "driven records": (driven_file, FILES),
-}
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 # With no front end to talk to, a slider's figure lands in its cell. Otherwise nbclient answers
 # the widget while it awaits the cell's reply, and now and then misses that reply and hangs.
@@ -80,12 +74,11 @@ def prepare_kernels() -> None:
 
 def fetch_data(pages: list[Page], *, required: bool) -> list[str]:
     """Download the measured data that these pages need, and name what cannot be had."""
-    pooch.get_logger().setLevel("WARNING")
     missing = []
-    for data, (fetch, names) in MEASURED.items():
+    for data in MEASURED:
         try:
-            for name in names if any(page.needs(data) for page in pages) else ():
-                fetch(name)
+            if any(page.needs(data) for page in pages):
+                download(data)
         except OSError as error:
             if required:
                 raise BookError(str(error)) from None

@@ -310,6 +310,25 @@ def test_a_small_book_without_its_plates(write, tmp_path, monkeypatch, capsys):
     assert "**Solution.**" in download and str(tmp_path) not in download
 
 
+def test_offline_a_notebook_skips_only_what_rests_on_the_data(write, tmp_path):
+    os.environ["OCBOOK_DATA"] = str(tmp_path)
+    sources = [
+        "import ocbook as oc\nfrom ocbook.tables.offline import skip_if_offline\n"
+        "model = 'simulated'\nskip_if_offline('plates')",
+        "model = len(oc.load_plate('140916'))",
+        "def twice():\n    return 2 * model",
+        "print(twice())",
+        "print(seed)",
+        "model = 'simulated again'",
+        "print(model)",
+    ]
+    run = execute.run(write(START + "".join(map(cell, sources))))
+    first, *rest = ("".join(o.text for o in c.outputs) for c in run.notebook.cells[2:])
+    skipped = "Skipped: this needs the measured plates.\n"
+    assert "OCBOOK_DATA" in first
+    assert rest == [skipped, skipped, skipped, "3\n", "", "simulated again\n"]
+
+
 def test_a_page_has_one_name_however_its_path_is_spelt(tmp_path):
     page = page_at("book/index")
     (tmp_path / "link").symlink_to(page.root)
