@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,14 +10,14 @@ import numpy as np
 from ocbook._base import Array, summary_table
 from ocbook.data.windows import Windows
 from ocbook.dictionaries import Features
-from ocbook.models.state_space import StateSpaceModel
+from ocbook.models.state_space import EarlierModel
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class RecurrentModel(StateSpaceModel):
+class RecurrentModel(EarlierModel):
     """(x, hidden)⁺ = F ψ and y = H ψ + D u, for ψ = (e, φ(x), tanh(V e)) and e = (s, u, 1).
 
     ψ is lifted again at every step, and the rest of the window moves along. H reads it at the
@@ -32,7 +32,7 @@ class RecurrentModel(StateSpaceModel):
     F: Array
     H: Array
     V: Array
-    D: Array
+    D: Array = field(default=None)  # type: ignore[assignment]
     features: tuple[Features, ...]
     seen: int
     gain: Array | None

@@ -1,0 +1,148 @@
+"""The one nonlinear law: its step, its readout and their derivatives, on batches of rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ocbook._base import Array, Immutable
+from ocbook.dictionaries.scaling import soft_exp, soft_log
+from ocbook.dictionaries.terms import Terms
+
+
+@dataclass(frozen=True, eq=False)
+class Law(Immutable):
+    """z ← z + rate(e) / substeps, that many times, and y = sensor(e), for e = (z, v, 1).
+
+    z is the standardised state s, v the standardised input u, and y is standardised too. The rate
+    moves the leading entries of z: the measured states, and then the hidden ones.
+
+    Attributes:
+        mean, scale: What standardises (s, u), once any logarithms are taken.
+        knees: The leading entries of s are taken as knee · asinh(s / knee), if there are knees.
+        carried: For each further entry of z, the entry of e that it copies at each sample. A
+            condition copies itself, and a sample of a window copies the next newer one.
+    """
+
+    rate: Terms
+    sensor: Terms
+    mean: Array
+    scale: Array
+    knees: Array | None = None
+    substeps: int = 1
+    carried: tuple[int, ...] = ()
+
+    @property
+    def moved(self) -> int:
+        """How many entries of z the rate moves."""
+        return len(self.rate.outer)
+
+    @property
+    def size(self) -> int:
+        """How many entries z has."""
+        return self.moved + len(self.carried)
+
+    @property
+    def weights(self) -> Array:
+        """The rate's weights, and then the sensor's."""
+        return np.append(self.rate.weights, self.sensor.weights)
+
+    def with_weights(self, weights: Array) -> Law:
+        """The same form with other ``weights``."""
+        rate = self.rate.with_weights(weights)
+        sensor = self.sensor.with_weights(weights[len(rate.weights) :])
+        return replace(self, rate=rate, sensor=sensor)
+
+    def encode(self, s: Array) -> Array:
+        """z for (..., size) states."""
+        if self.knees is not None:
+            logged, plain = np.split(s, [len(self.knees)], axis=-1)
+            s = np.concatenate([soft_log(logged, self.knees), plain], axis=-1)
+        return (s - self.mean[: self.size]) / self.scale[: self.size]
+
+    def decode(self, z: Array) -> Array:
+        """The inverse of ``encode``."""
+        s = z * self.scale[: self.size] + self.mean[: self.size]
+        if self.knees is not None:
+            s[..., : len(self.knees)] = soft_exp(s[..., : len(self.knees)], self.knees)
+        return s
+
+    def stretch(self, s: Array) -> Array:
+        """The derivative of each entry of s by its entry of z."""
+        found = np.broadcast_to(self.scale[: self.size], s.shape).copy()
+        if self.knees is not None:
+            found[..., : len(self.knees)] *= np.hypot(1, s[..., : len(self.knees)] / self.knees)
+        return found
+
+    def drive(self, u: Array) -> Array:
+        """v for (..., m) inputs."""
+        return (u - self.mean[self.size :]) / self.scale[self.size :]
+
+    def step(self, z: Array, v: Array, samples: int = 1) -> Array:
+        """z after so many samples under a steady v. A window can move on by only one."""
+        e = joined(z, v)
+        after = np.empty_like(z, dtype=float)
+        self._advance(e, after, samples * self.substeps)
+        return after
+
+    def read(self, z: Array, v: Array) -> Array:
+        """The standardised outputs."""
+        return self.sensor(joined(z, v))
+
+    def simulate(self, z: Array, v: Array) -> Array:
+        """e at every sample, from the first z and (time, batch, m) inputs: (time, batch, ·)."""
+        e = joined(np.broadcast_to(z, (len(v), *z.shape)), v)
+        for now, after in zip(e, e[1:, :, : self.size], strict=False):
+            self._advance(now, after, self.substeps)
+        return e
+
+    def step_slopes(
+        self, z: Array, v: Array, samples: int = 1, of_weights: bool = False
+    ) -> tuple[Array, Array, Array]:
+        """``step``, and its derivatives by (z, v) and by the rate's weights.
+
+        Those are (batch, size, size + m) and (batch, moved, weights), or with no weights unasked.
+        """
+        e, moved = joined(z, v), self.moved
+        after = np.empty_like(z, dtype=float)
+        path = np.empty((len(e), samples * self.substeps, e.shape[1]))
+        self._advance(e, after, path.shape[1], path)
+        slopes = self.rate.slopes(path.reshape(-1, e.shape[1]))
+        slopes = slopes.reshape(*path.shape[:2], moved, -1)
+        by_start = np.tile(np.eye(e.shape[1])[[*range(moved), *self.carried]], (len(e), 1, 1))
+        by_rate = np.empty((*path.shape[:2], moved, moved))
+        for k in reversed(range(path.shape[1])):
+            by_rate[:, k] = by_start[:, :moved, :moved] / self.substeps
+            by_start[:, :moved] += by_rate[:, k] @ slopes[:, k]
+        by_weights = self.rate.gradients(path, by_rate) if of_weights else by_rate[:, 0, :, :0]
+        return after, by_start[..., :-1], by_weights
+
+    def read_slopes(self, z: Array, v: Array, of_weights: bool = False) -> tuple[Array, ...]:
+        """``read``, and its derivatives by (z, v) and by the sensor's weights, as for the step."""
+        e, count = joined(z, v), len(self.sensor.outer)
+        by_weights = np.empty((len(e), count, 0))
+        if of_weights and count:
+            each = np.broadcast_to(np.eye(count), (len(e), 1, count, count))
+            by_weights = self.sensor.gradients(e[:, None], each)
+        return self.sensor(e), self.sensor.slopes(e)[..., :-1], by_weights
+
+    def _advance(self, e: Array, after: Array, count: int, path: Array | None = None) -> None:
+        """Write z after ``count`` substeps into ``after``, and e before each into ``path``."""
+        moved = len(self.rate.outer)
+        if self.carried:
+            after[:, moved:] = e.take(self.carried, axis=1)
+        for k in range(count):
+            if k:
+                e = np.concatenate([after[:, :moved], e[:, moved:]], axis=1)
+            if path is not None:
+                path[:, k] = e
+            change = self.rate(e)
+            if self.substeps > 1:
+                change /= self.substeps
+            np.add(e[:, :moved], change, out=after[:, :moved])
+
+
+def joined(z: Array, v: Array) -> Array:
+    """e = (z, v, 1), along the last axis."""
+    return np.concatenate([z, v, np.ones((*z.shape[:-1], 1))], axis=-1)
