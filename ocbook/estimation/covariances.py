@@ -13,8 +13,10 @@ from ocbook.data.subsets import at_random
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
 from ocbook.estimation.kalman import triangular
+from ocbook.estimation.noise import state_variance
 from ocbook.estimation.residuals import Residuals, enough, persistence, varying
 from ocbook.models.covariances import Covariances
+from ocbook.models.koopman import Model
 
 SAMPLES = 512  # the unit of every budget: more give steadier covariances, and a slower fit
 MEMORY = 16  # time scales over which a residual's sign is followed: more give wider intervals
@@ -55,6 +57,7 @@ def measure_uncertainty(
     # The few runs that a fit has seen flatter it. The cap keeps many states from counting twice.
     optimism = 1 + (held is seen) * min(size / max(len(seen.firsts), len(seen.pairs) / steps), 3)
     unexplained = _unexplained(z[: len(rows)], seen.u[rows]) if seen.u.size else prior_root
+    reads_states = isinstance(model, Model) or not model.stand_in  # an observer has its own
     return Covariances(
         mean,
         scale,
@@ -67,6 +70,7 @@ def measure_uncertainty(
         unseen,
         unexplained * np.sqrt(len(seen.pairs)),
         errors.by_age,
+        state_variance(model, seen, 2 * SAMPLES) if reads_states else None,
     )
 
 

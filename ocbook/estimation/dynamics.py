@@ -17,6 +17,7 @@ from ocbook.models.koopman import Model
 from ocbook.models.state_space import StateSpaceModel
 
 FINEST = 1e-9  # no reading is taken to be more exact than this, in deviations
+PRECISE = 0.2  # the variance of noise that is not worth filtering, over that of a step's error
 # A function near each belief: its mean, its slope, and a root of what the slope leaves out, if any.
 Local = tuple[Array, Array, Array | None]
 # An extended filter splits each belief into parts, of this share of its width, and weights the
@@ -35,13 +36,16 @@ class Dynamics(ABC):
         pushes: Multiples of ``process_root``, (age groups, beliefs, 1, 1).
         deviations: Of a reading, (age groups, lags in a window, beliefs, 1, channels).
         extra: The variance of each channel's noise, less what it was in the fit.
-        exact: Which channels are states that are read without noise.
+        exact: Which channels are states whose readings are taken as they come.
+        kept_noise: The variance of the noise that those readings still have.
     """
 
     basis: Array
     B: Array
 
-    def __init__(self, model: Stepping, noise: ArrayLike | None, state_noise: ArrayLike) -> None:
+    def __init__(
+        self, model: Stepping, noise: ArrayLike | None, state_noise: ArrayLike | None
+    ) -> None:
         if (known := model.uncertainty) is None:
             raise ValueError("model has no covariances, so it cannot be filtered. Fit it again.")
         self.model, self.known, self.n = model, known, len(model.state_names)
@@ -58,7 +62,7 @@ class Dynamics(ABC):
         self.process_root = np.asarray(np.linalg.qr(known.process_root @ self.basis, mode="r"))
 
     @staticmethod
-    def of(model: Stepping, noise: ArrayLike | None, state_noise: ArrayLike) -> Dynamics:
+    def of(model: Stepping, noise: ArrayLike | None, state_noise: ArrayLike | None) -> Dynamics:
         """The kind that suits this model."""
         require_model(model, Stepping)
         return (Linear if isinstance(model, Model) else Extended)(model, noise, state_noise)
@@ -102,7 +106,7 @@ class Dynamics(ABC):
     def _linear_parts(self) -> tuple[Array, Array]:
         """Set the basis. Return the standardised W_h on ((ψ − mean) / scale, 1), and D."""
 
-    def _set_noise(self, noise: ArrayLike | None, state_noise: ArrayLike) -> None:
+    def _set_noise(self, noise: ArrayLike | None, state_noise: ArrayLike | None) -> None:
         model, known, n, d = self.model, self.known, self.n, self.model.delays
         by_age = np.ones((1, 1 + len(model.output_names))) if known.by_age is None else known.by_age
         # Only the first half of the beliefs know the record's age.
@@ -111,8 +115,16 @@ class Dynamics(ABC):
         self.pushes = np.sqrt(multiples[..., :1])
         of_outputs = np.append(known.output_variance, known.early_variance).reshape(d, 1, 1, -1)
         of_outputs = of_outputs * multiples[:, None, ..., 1:]
-        of_states = as_deviation("state_noise", state_noise, model, model.state_channels) ** 2
-        self.extra = np.append(of_states, np.zeros(len(model.output_names)))
+        trained = np.zeros(n) if known.state_variance is None else known.state_variance
+        # Where a step errs far more than a reading, lifting the reading beats filtering it.
+        of_steps = np.sum(known.process_root[:, :n] ** 2, axis=0)
+        of_states = np.where(trained < PRECISE * of_steps, 0, trained)
+        self.kept_noise = np.zeros(len(self.both))
+        if state_noise is None and (noise is None or self.sensed != slice(n)):
+            self.kept_noise[:n] = trained - of_states
+        if state_noise is not None:
+            of_states = as_deviation("state_noise", state_noise, model, model.state_channels) ** 2
+        self.extra = np.append(of_states - trained, np.zeros(len(model.output_names)))
         of_states = of_states + (of_outputs if self._denoises else np.zeros(n))
         of_states = np.broadcast_to(of_states, (*of_outputs.shape[:-1], n))
         variance = np.concatenate([of_states, of_outputs], axis=-1)
@@ -120,9 +132,7 @@ class Dynamics(ABC):
             rest = np.maximum(variance - np.append(of_states[0, 0, -1], known.sensor_variance), 0)
             own = as_deviation("noise", noise, model, self.sensors) ** 2
             variance[..., self.sensed] = rest[..., self.sensed] + own
-            self.extra[self.sensed] = (
-                own - np.append(np.zeros(n), known.sensor_variance)[self.sensed]
-            )
+            self.extra[self.sensed] = own - np.append(trained, known.sensor_variance)[self.sensed]
         self.exact = (variance[0, 0, -1, 0] < FINEST**2) & (np.arange(len(self.both)) < n)
         self.unseen = np.zeros(len(self.both))
         self.unseen[:n] = 0 if known.unseen_variance is None else known.unseen_variance

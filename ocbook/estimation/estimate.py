@@ -81,7 +81,7 @@ def estimate_state(
     noise: ArrayLike | None = None,
     inputs: ArrayLike | None = None,
     states: ArrayLike | None = None,
-    state_noise: ArrayLike = 0.0,
+    state_noise: ArrayLike | None = None,
     smooth: bool = False,
     conditions: Any = None,
 ) -> Estimate:
@@ -98,13 +98,13 @@ def estimate_state(
             ``Trajectories`` of equal length, the outputs and inputs are used but not the states.
             For a model with no outputs, give the states that were read, and NaN for the others.
         noise: The sensor's standard deviation in the output's units, one number or one per
-            output, (p,). By default the sensor is as noisy as it was in the fit. Readings of
-            states, or of outputs that stand in for them, are taken as exact unless the model has
-            hidden states. Under ``log``, give the noise at a typical level: it is a share.
+            output, (p,). By default the sensor is as noisy as it was in the fit. Under ``log``,
+            give the noise at a typical level: it is a share.
         inputs: (samples, m), or one such array per run. Without feedthrough, the last row may be
             left out.
         states: Occasional measurements of x, (samples, n), with NaN wherever there is none.
-        state_noise: The standard deviation of measured states: one number, or (n,).
+        state_noise: The standard deviation of measured states: one number, or (n,). By default
+            it is what the training runs showed. With 0 they are taken as exact.
         smooth: Use later readings as well.
         conditions: Such as ``{"dose": 5}``. ``Trajectories`` bring their own.
 

@@ -136,7 +136,8 @@ class Estimator:
         """Exact readings replace their estimates. The rest allow for what the fit never saw."""
         estimated, both = np.isnan(exact), self.dynamics.both
         values = np.where(estimated, both.mean + both.scale * mean, exact)
-        return values, estimated * both.scale * np.sqrt(variance + self.dynamics.unseen)
+        variance = np.where(estimated, variance + self.dynamics.unseen, self.dynamics.kept_noise)
+        return values, both.scale * np.sqrt(variance)
 
     def lifted(self) -> Array:
         """The estimate of ψ for the window that holds the present sample, (batch, size)."""

@@ -38,7 +38,7 @@ class Filter:
         model: Stepping,
         *,
         noise: ArrayLike | None = None,
-        state_noise: ArrayLike = 0.0,
+        state_noise: ArrayLike | None = None,
         conditions: Any = None,
     ) -> None:
         self.model, self._dynamics = model, Dynamics.of(model, noise, state_noise)

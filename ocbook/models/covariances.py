@@ -37,6 +37,7 @@ class Covariances(Immutable):
             the N training steps. It says how well K is known.
         by_age: In each of a run's ``age_groups``, the variance of a step's error and then of each
             output's, as multiples of those above, (groups, 1 + p). Old files lack these three.
+        state_variance: The noise in each standardised state's readings, (n,). Old files have none.
     """
 
     mean: Array
@@ -52,3 +53,4 @@ class Covariances(Immutable):
     unseen_variance: Array | None
     information_root: Array | None
     by_age: Array | None
+    state_variance: Array | None = None

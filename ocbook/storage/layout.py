@@ -131,6 +131,7 @@ KINDS: dict[str, tuple[type, dict[str, Any]]] = {
             "unseen_variance": (Tensor("n"), None),
             "information_root": (Tensor("* rows"), None),
             "by_age": (Tensor("* errors"), None),
+            "state_variance": (Tensor("n"), None),
         },
     ),
     "monomials": (

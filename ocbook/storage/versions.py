@@ -35,6 +35,8 @@ def _applied(step: Step, node: Any, tensors: Tensors, path: str) -> Any:
 
 
 def _from_5(node: Node, tensors: Tensors, path: str) -> Node:
+    if node["kind"] == "uncertainty":
+        node["state_variance"] = None
     return node
 
 

@@ -1,0 +1,57 @@
+"""The noise in measured states, from the errors of two successive steps.
+
+Noise e leaves the error r = e⁺ − J e, where J is the slope of a step. So it undoes itself:
+E[r⁺ rᵀ] = −J R, for noise of covariance R. A disturbance does not, and a misfit persists.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy
+
+from ocbook._base import Array
+from ocbook._linalg import unexplained
+from ocbook.analysis.coordinates import Stepping
+from ocbook.data.subsets import at_random
+from ocbook.data.windows import Windows
+from ocbook.dictionaries import Radial
+from ocbook.estimation.residuals import ENOUGH, STANDARD_ERRORS
+
+SLIGHT = 1e-3  # in deviations: less noise than this biases K by a millionth
+PER_KERNEL = 24  # errors to each function that absorbs misfit: fewer would absorb noise too
+
+
+def state_variance(model: Stepping, windows: Windows, most: int) -> Array:
+    """The variance of each standardised state's noise, as ``most`` windows show it, (n,)."""
+    channels = model.state_channels
+    n = len(channels)
+    rows = at_random(windows.pairs, most)
+    rows = rows[windows.is_pair(rows + model.stride)]
+    rows = rows + model.stride * np.arange(3)[:, None]
+    rows = rows[:, ~np.isnan(windows.measured[rows]).any(axis=(0, 2))]
+    if rows.shape[1] < ENOUGH + 2 * len(model.window_names):
+        return np.zeros(n)
+
+    now, inputs = windows.states(rows[:2].ravel()), windows.inputs(rows[:2].ravel())
+    predicted = channels.standardise(model.step(model.lifted(now), inputs)[:, :n])
+    errors = channels.standardise(windows.states(rows[1:].ravel())[:, :n]) - predicted
+    kernels = Radial(len(now) // PER_KERNEL + 1).build(now)
+    errors = unexplained(errors, np.column_stack([kernels(now), np.ones(len(now))]))
+    errors /= 1 - 1 / PER_KERNEL  # what the kernels took by chance
+    first, second = np.split(errors, 2)
+    now[:, : model.delays * n] /= np.tile(channels.scale, model.delays)
+    regressors = np.hstack([now, inputs])
+    slopes = np.linalg.lstsq(regressors - regressors.mean(axis=0), predicted, rcond=1e-10)[0]
+    J = slopes[: model.delays * n].reshape(model.delays, n, n).transpose(0, 2, 1)
+
+    # Noise is everywhere and a misfit is large in a few places, hence the median and the signs.
+    typical = np.median(np.abs(errors), axis=0) / scipy.special.ndtri(0.75)
+    ceiling = typical**2 / (1 + np.einsum("lii,lii->i", J, J))
+    undone = -first * (second @ J[0])
+    evidence = np.sign(undone).sum(axis=0) / np.sqrt(len(undone))
+    if model.delays > 1:  # least squares on a window whitens the errors, which hides the sign
+        variance = np.where(evidence > -STANDARD_ERRORS, ceiling, 0)
+    else:
+        shown = undone.mean(axis=0) / np.sum(J[0] ** 2, axis=0).clip(SLIGHT)
+        variance = np.where(evidence > STANDARD_ERRORS, shown.clip(0, ceiling), 0)
+    return np.where(variance > SLIGHT**2, variance, 0)
