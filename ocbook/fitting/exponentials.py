@@ -13,8 +13,9 @@ import numpy as np
 import scipy
 
 from ocbook._base import Array
+from ocbook.fitting.marquardt import Normal, marquardt
 
-STEPS, BRIEFLY = 400, 30  # of L-BFGS
+STEPS, BRIEFLY = 15, 3  # of Marquardt's
 SPARES = (4, 1, 2, 3)  # amounts added and pruned again, in turn: a sixth less error on the clock
 RIDGE = 1e-6  # keeps modes that are nearly alike from cancelling one another in huge amounts
 NEGLIGIBLE = 1e-6  # of a direction of the signals, beside the greatest
@@ -88,16 +89,30 @@ class Exponentials:
         """The sum of the squared misfits."""
         return float(np.sum(self.fitted[2] ** 2)) + 1e-30
 
-    def slopes(self) -> tuple[Array, Array]:
-        """The error's gradient by the rates and shapes, stacked, and how far each moves the fit."""
-        (_, amounts, misfit), count = self.fitted, len(self.rates)
-        each = amounts[:count].astype(complex)
-        each[self.paired] -= 1j * amounts[count:]
-        pull = -2 * (misfit @ each.T).reshape(*self.weight.shape, count)
-        by_rate = np.arange(len(pull))[:, None, None] * self._powers * self.shapes
-        gradient = [np.sum(pull * by_rate, axis=(0, 1)), *np.sum(pull * self._powers, axis=0)]
-        sizes = [np.linalg.norm(by_rate, axis=(0, 1)), *np.linalg.norm(self._powers[1:], axis=0)]
-        return np.conj(gradient), np.array(sizes) * np.linalg.norm(each, axis=1)
+    def normal(self) -> Normal:
+        """The normal equations for the rates and shapes, stacked: real parts, then imaginary ones.
+
+        A change δ in one of them moves the fit by Re(δ d aᵀ), where a is its mode's complex amount
+        in each signal, and d is the mode's derivative less what new amounts absorb (Kaufman, 1975).
+        So JᵀJ needs only the products of the d and those of the a.
+        """
+        amounts, (channels, count) = self.fitted[1], self.shapes.shape
+        a = amounts[:count].astype(complex)
+        a[self.paired] -= 1j * amounts[count:]
+        a = np.tile(a, (1 + channels, 1))
+        by_rate = np.arange(len(self.weight))[:, None, None] * self._powers * self.shapes
+        by_shape = self._powers[:, :, None] * np.eye(channels)[..., None]
+        d = np.concatenate([by_rate[:, :, None], by_shape], axis=2).reshape(self.weight.size, -1)
+        d -= (self._basis @ (self.reader @ d.view(float))).view(complex)
+        plain = (d.T @ d) * (a @ a.T)
+        conjugate = (d.conj().T @ d) * (a.conj() @ a.T)
+        plus, minus = (conjugate + plain) / 2, (conjugate - plain) / 2
+
+        def pull(misfit: Array) -> Array:
+            slope = np.sum(d * (misfit.reshape(len(d), -1) @ a.T), axis=0)
+            return np.append(slope.real, -slope.imag)
+
+        return np.block([[plus.real, -plus.imag], [minus.imag, minus.real]]), pull
 
 
 def fit_exponentials(signals: Array, weight: Array, count: int, bounded: bool) -> Exponentials:
@@ -152,22 +167,26 @@ def _pruned(modes: Exponentials, excess: int) -> Exponentials:
 
 def _improved(first: Exponentials, bounded: bool, steps: int) -> Exponentials:
     """Better rates and shapes. Each is searched for in units that move the fit alike."""
-    start = np.vstack([first.rates, first.shapes])
-    sizes = first.slopes()[1] / np.sqrt(first.error) + 1e-3
+    start, count = np.vstack([first.rates, first.shapes]), len(first.rates)
+    fastest = -SLOWEST_DECAY if bounded else MOST_GROWTH / len(first.weight)
+    units = np.sqrt(first.fitted[2].size / (first.normal()[0].diagonal() + 1e-6 * first.error))
 
     def moved(change: Array) -> Exponentials:
-        both = start + change.view(complex).reshape(start.shape) / sizes
+        real, imaginary = (units * change).reshape(2, *start.shape)
+        both = start + real + 1j * imaginary * first.paired
+        both[0].real = both[0].real.clip(-QUICKEST_DECAY, fastest)
         return replace(first, rates=both[0], shapes=both[1:])
 
-    def loss(change: Array) -> tuple[float, Array]:
+    def attempt(change: Array) -> tuple[Array, Exponentials]:
         modes = moved(change)
-        return np.log(modes.error), (modes.slopes()[0] / sizes / modes.error).view(float).ravel()
+        return modes.fitted[2].ravel(), modes
 
-    bounds = np.tile([-np.inf, np.inf], (2 * start.size, 1))
-    limits = -QUICKEST_DECAY, -SLOWEST_DECAY if bounded else MOST_GROWTH / len(first.weight)
-    bounds[: 2 * len(first.rates) : 2] = (limits - first.rates.real[:, None]) * sizes[0, :, None]
-    options = {"maxiter": steps, "maxcor": 30}
-    found = scipy.optimize.minimize(
-        loss, np.zeros(len(bounds)), method="L-BFGS-B", jac=True, bounds=bounds, options=options
-    )
-    return moved(found.x)
+    def normal(modes: Exponentials) -> Normal:
+        curvature, pull = modes.normal()
+        free = units.copy()
+        # A rate that presses against its limit stays there.
+        free[:count] *= (modes.rates.real < fastest) | (pull(modes.fitted[2])[:count] < 0)
+        return curvature * np.outer(free, free), lambda misfit: free * pull(misfit)
+
+    *_, (change, _) = marquardt(0 * units, attempt, normal, 0, steps)
+    return moved(change)

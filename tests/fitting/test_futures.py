@@ -55,16 +55,23 @@ def test_a_mode_grows_only_where_it_may(bounded):
     assert np.abs(eigenvalues(modes)).max() == pytest.approx(1 if bounded else 1.02)
 
 
-def test_the_gradient_matches_finite_differences():
+@pytest.mark.parametrize("exact", [False, True])
+def test_the_normal_equations_match_finite_differences(exact):
     generator = np.random.default_rng(0)
     paired, weight = np.array([False, True]), generator.uniform(1, 2, (40, 2))
     start, nudge = generator.normal(size=(2, 3, 2, 2)) @ [1, 1j]
     start, nudge = (np.where(paired, each, each.real) for each in (start, 1e-7 * nudge))
     start[0] = -0.3, -0.1 + 0.8j
     data = np.moveaxis(signals([0.7, 0.6 + 0.7j], 5), 0, -1)
+    if exact:
+        amounts = generator.normal(size=(2, 5, 2)) @ [1, 1j]
+        data = (np.exp(STEPS[..., None] * start[0]) * start[1:] @ amounts).real
+        data[..., 0], nudge = 0, 1e4 * nudge
     here, there = (Exponentials(data, weight, p[0], p[1:], paired) for p in (start, start + nudge))
-    predicted = np.sum(here.slopes()[0].conj() * nudge).real
-    assert there.error - here.error == pytest.approx(predicted, rel=1e-4)
+    curvature, pull = here.normal()
+    change = np.append(nudge.real, nudge.imag)
+    predicted = change @ curvature @ change - 2 * pull(here.fitted[2]) @ change
+    assert there.error - here.error == pytest.approx(predicted, rel=0.02)
 
 
 def test_the_default_fit_is_linear_and_nearly_exact_far_beyond_the_runs(model):
