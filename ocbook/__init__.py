@@ -9,6 +9,7 @@ from ocbook.analysis.export import to_control
 from ocbook.analysis.horizon import useful_horizon
 from ocbook.analysis.modes import Spectrum, spectrum
 from ocbook.analysis.process import ProcessSummary, process_summary
+from ocbook.analysis.residuals import ResidualCheck, check_residuals
 from ocbook.analysis.scores import Scores, error_by_horizon, forecast_error, score
 from ocbook.choosing.direct import fit_direct, fit_dynamics
 from ocbook.choosing.gaps import fill_states
@@ -49,6 +50,7 @@ __all__ = [
     "Polynomial",
     "ProcessSummary",
     "Radial",
+    "ResidualCheck",
     "Scores",
     "Search",
     "SensorView",
@@ -57,6 +59,7 @@ __all__ = [
     "StateSpaceModel",
     "Trajectories",
     "assess",
+    "check_residuals",
     "error_by_horizon",
     "estimate_state",
     "fill_states",

@@ -7,7 +7,7 @@ from ocbook.plots.canvas import COLOURS as COLOURS
 from ocbook.plots.canvas import TRUTH as TRUTH
 from ocbook.plots.canvas import use_style
 from ocbook.plots.forecasts import error_by_horizon, forecast, phase_portrait, runs
-from ocbook.plots.process import step_responses
+from ocbook.plots.process import residuals, step_responses
 from ocbook.plots.sensors import innovations
 from ocbook.plots.spectra import eigenfunctions, spectrum
 
@@ -17,6 +17,7 @@ __all__ = [
     "forecast",
     "innovations",
     "phase_portrait",
+    "residuals",
     "runs",
     "spectrum",
     "step_responses",

@@ -1,4 +1,4 @@
-"""The figure of a process summary."""
+"""Figures of a driven plant: its step and frequency responses, and its residuals."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from itertools import cycle
 from matplotlib.figure import Figure
 
 from ocbook.analysis.process import ProcessSummary
-from ocbook.plots.canvas import MOST_PANELS, add_legend, label_axes, panels, with_unit
+from ocbook.analysis.residuals import ResidualCheck
+from ocbook.plots.canvas import MOST_PANELS, TRUTH, add_legend, label_axes, panels, with_unit
 from ocbook.plots.forecasts import DASHES
 
 
@@ -28,4 +29,31 @@ def step_responses(summary: ProcessSummary) -> Figure:
         lines = [ax.plot(summary.time, each[:, j], dashes)[0] for each, dashes in styled]
         label_axes(ax, with_unit("time", summary.time_unit), f"change in {channels[j]}")
     add_legend(figure, list(zip(inputs + " up by 1", lines, strict=True)))
+    return figure
+
+
+def residuals(check: ResidualCheck) -> Figure:
+    """How each residual correlates with its own past and with past inputs, for six channels.
+
+    Channels that fail the check come first. White noise stays within the shading 99 % of the time.
+
+    >>> data = oc.systems.Mems().simulate(5)
+    >>> check = oc.check_residuals(oc.fit_direct(data, oc.Polynomial(1)), data)
+    >>> oc.plots.residuals(check).axes[0].get_title()
+    'displacement'
+    """
+    if not isinstance(check, ResidualCheck):
+        raise TypeError(f"check is a {type(check).__name__}. Give check_residuals(model, runs).")
+    passes = check.table[["white", "unrelated to inputs"]].all(axis=1).to_numpy()
+    shown = passes.argsort(kind="stable")[:MOST_PANELS]
+    figure, axes = panels(len(shown))
+    for ax, j in zip(axes, shown, strict=True):
+        band = ax.axhspan(-check.chance[j], check.chance[j], color=TRUTH, alpha=0.15, lw=0)
+        lines = ax.plot(check.lags, check.autocorrelation[j], ".-")
+        for correlation, dashes in zip(check.input_correlation[j], cycle(DASHES[1:])):
+            lines += ax.plot(check.lags, correlation, dashes)
+        ax.set_title(check.table.index[j], parse_math=False)
+        label_axes(ax, with_unit("lag", check.time_unit), "correlation of the residual")
+    names = [f"with {name}" for name in ("its past", *check.input_names)]
+    add_legend(figure, [*zip(names, lines, strict=True), ("chance", band)])
     return figure
