@@ -47,3 +47,21 @@ class Observer(Immutable):
                 z[:, :moved] += gain * np.where(read, x[:, k, j, None] - z[:, j, None], 0)
                 P = P - gain[:, :, None] * P[:, None, j]
         return z
+
+
+@dataclass(frozen=True, eq=False)
+class FixedGain(Immutable):
+    """The observer of model files up to version 5, which adds gain · error after each step."""
+
+    gain: Array
+
+    def state(self, law: Law, x: Array, v: Array, codes: Array) -> Array:
+        """As for ``Observer``. It starts at the oldest sample, with the hidden states at zero."""
+        n = x.shape[2]
+        z = np.pad(np.nan_to_num(x[:, 0]), ((0, 0), (0, law.size - n)))
+        for _ in law.carried if v.size else ():  # as if the oldest input had lasted
+            z[:, law.moved :] = law.step(z, v[:, 0])[:, law.moved :]
+        for k in range(1, x.shape[1]):
+            z = law.step(z, v[:, k - 1])
+            z[:, : law.moved] += np.where(np.isnan(x[:, k]), 0, x[:, k] - z[:, :n]) @ self.gain.T
+        return z

@@ -13,7 +13,7 @@ from ocbook.dictionaries import Network
 from ocbook.dictionaries.law import Law
 from ocbook.dictionaries.scaling import soft_exp, soft_log
 from ocbook.models.forecaster import Forecaster
-from ocbook.models.observer import Observer
+from ocbook.models.observer import FixedGain, Observer
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +36,7 @@ class StateSpaceModel(Forecaster):
     """
 
     law: Law
-    observer: Observer | None = None
+    observer: Observer | FixedGain | None = None
 
     @property
     def hidden(self) -> int:

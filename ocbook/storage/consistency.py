@@ -9,11 +9,14 @@ import numpy as np
 from ocbook.data.channels import Channels
 from ocbook.data.framing import Condition, Framing
 from ocbook.dictionaries import Features, Functions, Futures, Kernels, Monomials, Network
+from ocbook.dictionaries.law import Law
 from ocbook.dictionaries.scaling import Scaling
+from ocbook.dictionaries.terms import Terms
 from ocbook.models.forecaster import Forecaster
 from ocbook.models.koopman import Model
+from ocbook.models.observer import Observer
 from ocbook.models.recurrent import RecurrentModel
-from ocbook.models.state_space import NetworkModel
+from ocbook.models.state_space import NetworkModel, StateSpaceModel
 from ocbook.parametric.dependence import Affine, Interpolated
 from ocbook.parametric.inference import ParametricContinuousModel
 from ocbook.parametric.koopman import ParametricModel
@@ -68,6 +71,12 @@ def require_consistent(part: object) -> None:
             _integrator(part)
         case RecurrentModel():
             _recurrent(part)
+        case StateSpaceModel():
+            _state_space(part)
+        case Law():
+            _law(part)
+        case Observer():
+            _require((part.noise >= 0).all(), "noise must be variances")
         case Interpolated():
             _require(part.parameters.size, "there are no parameters")
         case Affine():
@@ -102,7 +111,7 @@ def _width(features: Features) -> int:
     return features.probes.shape[1] if isinstance(features, Functions) else len(features.origin)
 
 
-def _integrator(part: Futures | NetworkModel) -> None:
+def _integrator(part: Futures | NetworkModel | Law) -> None:
     _require(1 <= part.substeps <= MOST_SUBSTEPS, "substeps is out of range")
     _require(part.knees is None or (part.knees > 0).all(), "knees must be positive")
 
@@ -123,6 +132,45 @@ def _forecaster(model: Forecaster, rows: int, **lengths: int) -> None:
         _require(
             by_age is None or (len(by_age) and (by_age >= 0).all()), "by_age must be variances"
         )
+
+
+def _law(law: Law) -> None:
+    _integrator(law)
+    _require((law.scale > 0).all(), "scale must be positive")
+    _require(0 < law.size <= len(law.scale), "rate and carried do not fit the scale")
+    _require(law.knees is None or len(law.knees) <= law.moved, "knees outnumber the states")
+    _require(all(0 <= entry < len(law.scale) for entry in law.carried), "carried is out of range")
+    for terms in law.rate, law.sensor:
+        _terms(terms, len(law.scale) + 1)
+
+
+def _terms(terms: Terms, width: int) -> None:
+    """Check a function of this many entries."""
+    units = [len(layer) for layer in terms.layers]
+    inputs = [width, *(count + 1 for count in units)]
+    connected = [layer.shape[1] for layer in terms.layers] == inputs[:-1]
+    _require(connected and all(units), "layers do not connect")
+    count = width + sum(map(len, terms.features)) + sum(units[-1:])
+    _require(terms.outer.shape[1] == count, "outer needs a column for each term")
+    shapes = {(_width(phi), width) for phi in terms.features} or {()}
+    _require(shapes == {np.shape(terms.seen)}, "seen does not fit the features")
+
+
+def _state_space(model: StateSpaceModel) -> None:
+    law = model.law
+    n, p, m = map(len, (model.state_names, model.output_names, model.input_names))
+    codes = len(model.framing.rows)
+    _require(len(law.scale) == law.size + m, "the law does not fit the inputs")
+    _require(len(law.sensor.outer) == p, "the law does not fit the outputs")
+    if model.observer is None:
+        window = model.delays * n + model.past * m + codes
+        fits = law.size == window and law.moved == n
+    else:
+        _shapes(model.observer, moved=law.moved, n=n)
+        whole = not m or model.past == model.delays - 1
+        fits = whole and law.moved >= n and len(law.carried) >= codes
+    _require(fits and model.stride == 1, "the law does not fit the window")
+    _forecaster(model, law.size)
 
 
 def _recurrent(model: RecurrentModel) -> None:

@@ -12,13 +12,16 @@ from typing import Any
 from ocbook.data.channels import Channels
 from ocbook.data.framing import Condition, Framing
 from ocbook.dictionaries import Functions, Futures, Kernels, Monomials, Network
+from ocbook.dictionaries.law import Law
 from ocbook.dictionaries.scaling import Scaling
+from ocbook.dictionaries.terms import Terms
 from ocbook.models.choices import Choice, Choices
 from ocbook.models.covariances import Covariances
 from ocbook.models.koopman import Model
+from ocbook.models.observer import FixedGain, Observer
 from ocbook.models.recurrent import RecurrentModel
 from ocbook.models.results import History
-from ocbook.models.state_space import NetworkModel
+from ocbook.models.state_space import NetworkModel, StateSpaceModel
 from ocbook.parametric.dependence import Affine, Interpolated
 from ocbook.parametric.inference import ParametricContinuousModel
 from ocbook.parametric.koopman import ParametricModel
@@ -64,7 +67,14 @@ FORECASTER = {
     "choices": "choices",
 }
 ATTRIBUTES = {"encoder": "scaling"}  # fields that the code knows by another name
-MODELS = ("koopman", "state space", "recurrent", "parametric koopman", "operator inference")
+MODELS = (
+    "koopman",
+    "network model",
+    "recurrent",
+    "state space",
+    "parametric koopman",
+    "operator inference",
+)
 
 # A field is a tensor, a JSON type or the name of a kind. A tuple offers a choice, [field] is a
 # list, and {str: field} is a mapping.
@@ -82,6 +92,41 @@ KINDS: dict[str, tuple[type, dict[str, Any]]] = {
         },
     ),
     "state space": (
+        StateSpaceModel,
+        {**FORECASTER, "law": "law", "observer": ("observer", "fixed gain", None)},
+    ),
+    "law": (
+        Law,
+        {
+            "rate": "terms",
+            "sensor": "terms",
+            "mean": Tensor("entries"),
+            "scale": Tensor("entries"),
+            "knees": (Tensor("*"), None),
+            "substeps": int,
+            "carried": [int],
+        },
+    ),
+    "terms": (
+        Terms,
+        {
+            "outer": Tensor("* *"),
+            "layers": [Tensor("* *")],
+            "features": [("monomials", "kernels", "network", "custom")],
+            "seen": (Tensor("* *"), None),
+        },
+    ),
+    "observer": (
+        Observer,
+        {
+            "mean": Tensor("moved"),
+            "spread": Tensor("moved moved"),
+            "process": Tensor("moved moved"),
+            "noise": Tensor("n"),
+        },
+    ),
+    "fixed gain": (FixedGain, {"gain": Tensor("moved n")}),
+    "network model": (
         NetworkModel,
         {**FORECASTER, "network": "network", "substeps": int, "knees": (Tensor("n"), None)},
     ),

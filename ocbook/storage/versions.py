@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from ocbook._base import Array
+from ocbook.storage.earlier_laws import from_network, from_recurrent
 from ocbook.storage.layout import Inconsistent
 
 Node = dict[str, Any]
 Tensors = dict[str, Array]
 Step = Callable[[Node, Tensors, str], Node]
+EARLIER_LAWS = {"state space": from_network, "recurrent": from_recurrent}
 
 
 def upgraded(description: Any, version: int, tensors: Tensors) -> Any:
@@ -37,7 +39,40 @@ def _applied(step: Step, node: Any, tensors: Tensors, path: str) -> Any:
 def _from_5(node: Node, tensors: Tensors, path: str) -> Node:
     if node["kind"] == "uncertainty":
         node["state_variance"] = None
+    if node["kind"] in [*EARLIER_LAWS]:
+        return _as_law(node, tensors, path)
     return node
+
+
+def _as_law(node: Node, tensors: Tensors, path: str) -> Node:
+    """Every array moves, so take them all out, and put the new ones under their own paths."""
+
+    def taken(item: Any, path: str) -> Any:
+        if item == path and tensors[path].dtype.itemsize != 8:
+            raise TypeError  # arithmetic would hide it
+        return tensors.pop(path) if item == path else item
+
+    def stored(item: Any, path: str) -> Any:
+        if not isinstance(item, np.ndarray):
+            return item
+        tensors[path] = item
+        return path
+
+    try:
+        with np.errstate(all="ignore"):  # whatever is not finite is refused later
+            converted = EARLIER_LAWS[node["kind"]](_leaves(taken, node, path))
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise Inconsistent(f"the parts of {path} do not fit together") from None
+    return _leaves(stored, converted, path)
+
+
+def _leaves(change: Callable[[Any, str], Any], node: Any, path: str) -> Any:
+    """The description with each value that is no list or object changed."""
+    if isinstance(node, list):
+        return [_leaves(change, item, f"{path}.{j}") for j, item in enumerate(node)]
+    if isinstance(node, dict):
+        return {key: _leaves(change, item, f"{path}.{key}") for key, item in node.items()}
+    return change(node, path)
 
 
 def _from_3(node: Node, tensors: Tensors, path: str) -> Node:

@@ -163,13 +163,32 @@ def test_a_version_2_state_space_file_predicts_what_it_did_and_saves_again(path)
     folder = FIXTURES.with_name("version2")
     model = oc.load(folder / "state-space.safetensors")
     expected = json.loads((folder / "expected.json").read_bytes())["state-space"]
-    assert model.substeps > 1 and model.knees is not None
+    law = model.law
+    assert law.substeps > 1 and law.knees is not None
     assert_allclose(behaviour(model), expected, rtol=1e-9, atol=1e-12)
     oc.save(model, path)
     assert_same(model, oc.load(path))
-    for field, wrong in [("substeps", 0), ("knees", -model.knees), ("knees", np.ones(3))]:
+    for field, wrong in [("substeps", 0), ("knees", -law.knees), ("knees", np.ones(3))]:
         with pytest.raises(ValueError, match=field):
-            oc.save(dataclasses.replace(model, **{field: wrong}), path)
+            spoilt = dataclasses.replace(law, **{field: wrong})
+            oc.save(dataclasses.replace(model, law=spoilt), path)
+
+
+@pytest.mark.filterwarnings("ignore::ocbook.ExtrapolationWarning")
+@pytest.mark.parametrize(
+    "name", ["paper-network", "cubic", "delayed-radial", "narx", "observer", "states-and-hidden"]
+)
+def test_each_earlier_kind_of_state_space_model_forecasts_the_same_as_a_law(name, path):
+    folder = FIXTURES.with_name("version5")
+    model = oc.load(folder / f"{name}.safetensors")
+    k = np.arange(12.0)[:, None]
+    x = 2 + np.sin(k + np.arange(len(model.state_names)))
+    run = oc.Trajectories(None if model.stand_in else x, x[:, :1], inputs=np.cos(0.7 * k))
+    found = model.predict_from(run, 7)
+    expected = json.loads((folder / "expected.json").read_bytes())[name]
+    assert_allclose(np.dstack([found.states, found.outputs]).ravel(), expected, rtol=1e-9)
+    oc.save(model, path)
+    assert_same(model, oc.load(path))
 
 
 def test_a_fresh_process_forecasts_from_a_neural_file_without_torch():
