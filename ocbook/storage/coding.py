@@ -47,7 +47,7 @@ class Writer:
                 if isinstance(value, KINDS[choice][0]):
                     return self._object(value, choice, path)
             elif _is(value, choice):
-                return choice and choice(value)
+                return None if choice is None else choice(value)
         raise TypeError(f"{path} is {type(value).__name__}, which a model file cannot hold there.")
 
     def _place(self, function: Callable[..., Any], label: str) -> int:
@@ -73,7 +73,8 @@ class Reader:
     """Builds a model from a description, checking every step. It runs only ``functions``."""
 
     def __init__(self, tensors: dict[str, Array], functions: list[Callable[..., Any]]) -> None:
-        self.unused, self.functions = dict(tensors), functions
+        self.unused = dict(tensors)
+        self.functions = functions
         self._witnessed: list[tuple[Any, Array]] = []
 
     def read(self, node: Any, field: Any, path: str) -> Any:
@@ -95,7 +96,7 @@ class Reader:
                 if isinstance(node, dict) and node.get("kind") == choice:
                     return self._object(node, choice, path)
             elif _is(node, choice):
-                return choice and choice(node)
+                return None if choice is None else choice(node)
         raise Inconsistent(f"{path} cannot be {str(node)[:40]}")
 
     def check_functions(self) -> None:
@@ -144,9 +145,9 @@ class Reader:
 
 
 def _is(value: Any, json_type: Any) -> bool:
-    return isinstance(value, JSON_TYPES[json_type]) and isinstance(value, bool) == (
-        json_type is bool
-    )
+    if isinstance(value, bool):  # which Python counts as an integer
+        return json_type is bool
+    return isinstance(value, JSON_TYPES[json_type])
 
 
 def _has_functions(owner: Any) -> bool:

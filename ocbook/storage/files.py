@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import shutil
@@ -25,6 +26,7 @@ from ocbook.storage.versions import upgraded
 Storable = Model | StateSpaceModel | ParametricModel | ParametricContinuousModel
 Function = Callable[..., Any]
 Functions = Function | Custom | Mapping[str, Function] | Iterable[Function | Custom]
+FIRST_WITH_CHECKSUM = 6
 
 
 def save(model: Storable, path: str | os.PathLike[str]) -> None:
@@ -52,7 +54,9 @@ def save(model: Storable, path: str | os.PathLike[str]) -> None:
             f"This model could not be loaded again, so is not saved: {error}."
         ) from None
     header = {"version": VERSION, "functions": writer.labels, "model": description}
-    content = safetensors.numpy.save(writer.tensors, {"ocbook": json.dumps(header)})
+    text = json.dumps(header)
+    metadata = {"ocbook": text, "sha256": _checksum(text, writer.tensors)}
+    content = safetensors.numpy.save(writer.tensors, metadata)
 
     target = Path(path).expanduser().resolve()
     draft = target.parent / f".{uuid.uuid4().hex}.tmp"
@@ -94,11 +98,15 @@ def load(path: str | os.PathLike[str], functions: Functions = ()) -> Any:
     path.open("rb").close()  # for Python's own errors, which name the file
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            header = _header(path.name, file.metadata() or {})
+            metadata = file.metadata() or {}
+            header = _header(path.name, metadata)
             names = file.keys()
             if any(file.get_slice(name).get_dtype() not in ("F64", "I64") for name in names):
                 raise Inconsistent("a tensor is neither float64 nor int64")
             tensors = {name: file.get_tensor(name) for name in names}
+        has_checksum = header["version"] >= FIRST_WITH_CHECKSUM or "sha256" in metadata
+        if has_checksum and metadata.get("sha256") != _checksum(metadata["ocbook"], tensors):
+            raise Inconsistent("its contents do not match its checksum")
         description = upgraded(header["model"], header["version"], tensors)
         return _build(description, tensors, _in_order(functions, header["functions"]))
     except safetensors.SafetensorError:
@@ -108,6 +116,13 @@ def load(path: str | os.PathLike[str], functions: Functions = ()) -> Any:
         ) from None
     except (Inconsistent, json.JSONDecodeError, RecursionError) as error:
         raise ValueError(f"{path.name!r} is damaged: {error}. Save the model again.") from None
+
+
+def _checksum(description: str, tensors: dict[str, Array]) -> str:
+    digest = hashlib.sha256(description.encode())
+    for name in sorted(tensors):
+        digest.update(tensors[name].tobytes())
+    return digest.hexdigest()
 
 
 def _header(name: str, metadata: dict[str, str]) -> dict[str, Any]:
@@ -128,7 +143,8 @@ def _header(name: str, metadata: dict[str, str]) -> dict[str, Any]:
 def _in_order(given: Functions, labels: list[str]) -> list[Function]:
     """One function per label, from any of the forms that ``load`` accepts."""
     if isinstance(given, Mapping):
-        given = [given[label] for label in (labels if set(given) == set(labels) else given)]
+        order = labels if set(given) == set(labels) else given
+        given = [given[label] for label in order]
     functions: list[Function] = []
     for item in given if isinstance(given, Iterable) else [given]:
         for function in item.functions if isinstance(item, Custom) else [item]:

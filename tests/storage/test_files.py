@@ -298,3 +298,16 @@ def test_a_function_that_changed_since_the_fit_is_not_saved(path):
     power[0] = 3
     with pytest.raises(ValueError, match="where the fitted one gave"):
         oc.save(model, path)
+
+
+def test_a_change_to_any_byte_is_refused(path):
+    oc.save(oc.load(FIXTURES / "radial.safetensors"), path)
+    whole = path.read_bytes()
+    header_end = 8 + len(whole[8 : 8 + int.from_bytes(whole[:8], "little")].rstrip())
+    version = whole.index(b'version\\": ') + len(b'version\\": ')
+    for place in [version, *range(8, header_end, 97), *range(len(whole) - 8, header_end + 8, -499)]:
+        damaged = bytearray(whole)
+        damaged[place] ^= 2
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="model.safetensors"):
+            oc.load(path)
