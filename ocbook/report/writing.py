@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import subprocess
 import sys
 import tempfile
 from html import escape
@@ -59,6 +60,10 @@ class ThisPython(AsyncKernelManager):
                 "PYTHONSTARTUP": "",
             }
 
+    def start_kernel(self, **options: Any) -> Any:
+        """The notebook's output comes as messages. The kernel's own is about being stopped."""
+        return super().start_kernel(**options, stderr=subprocess.DEVNULL)
+
 
 def require_free(folder: Path) -> None:
     """Refuse to replace an earlier report."""
@@ -72,16 +77,22 @@ def write_report(parameters: dict[str, Any], folder: Path, overwrite: bool) -> l
     """Put the three files in ``folder`` once all of them are whole, and return the verdict."""
     template = files("ocbook.report").joinpath(NOTEBOOK).read_text(encoding="utf-8")
     folder = folder.resolve()
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as draft:
-        notebook = _execute(template, parameters, draft)
-        nbformat.write(notebook, Path(draft, NOTEBOOK))
-        page = _page(notebook, f"Report on {Path(parameters['tables'][0]).name}")
-        Path(draft, PAGE).write_text(page, encoding="utf-8", errors="replace")
-        if not overwrite:
-            require_free(folder)
-        for name in PRODUCTS:
-            os.replace(Path(draft, name), folder / name)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as draft:
+            notebook = _execute(template, parameters, draft)
+            nbformat.write(notebook, Path(draft, NOTEBOOK))
+            page = _page(notebook, f"Report on {Path(parameters['tables'][0]).name}")
+            Path(draft, PAGE).write_text(page, encoding="utf-8", errors="replace")
+            if not overwrite:
+                require_free(folder)
+            for name in PRODUCTS:
+                os.replace(Path(draft, name), folder / name)
+    except OSError as error:
+        raise ValueError(
+            f"The report cannot be written to {str(folder)!r}: {error.strerror or error}. Put that "
+            "right, or give another --out."
+        ) from None
     [cell] = (cell for cell in notebook.cells if "verdict" in cell.metadata.tags)
     return [output.data["text/plain"] for output in cell.outputs if "data" in output]
 
@@ -99,8 +110,11 @@ def _execute(template: str, parameters: dict[str, Any], folder: str) -> nbformat
             stderr_file=sys.stderr,  # the notebook prints its progress
             kernel_manager_class=ThisPython,
             extra_arguments=["--HistoryManager.enabled=False", "--IPKernelApp.log_level=ERROR"],
+            shutdown_kernel="immediate",
         )
     except papermill.PapermillExecutionError as error:
+        if error.ename == "OSError":  # in saving the model, since the tables have been read before
+            raise OSError(error.evalue) from None
         kind = "" if error.ename == "ValueError" else f"{error.ename}: "
         raise ValueError(f"{kind}{error.evalue}") from None
     except DeadKernelError:

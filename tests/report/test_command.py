@@ -1,6 +1,8 @@
 import os
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import nbformat
 import numpy as np
@@ -170,3 +172,23 @@ def test_each_kind_of_file_reaches_its_reader(table, monkeypatch):
     assert (bare.run_names, mapped.conditions) == (("A1", "A2", "A3"), {"dose": (0, 1, 10)})
     assert (rig.lengths, rig.dt, rig.stand_in) == ((20, 20), 2, True)
     assert (given[2]["test"], given[2]["options"]["rest"]) == (["wed.csv"], {"u": 0, "T": 21})
+
+
+def test_a_terminated_report_leaves_no_draft(table, monkeypatch):
+    def terminated(*arguments, cwd, **options):
+        Path(cwd, "model.safetensors").write_text("half")
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr("papermill.execute_notebook", terminated)
+    with pytest.raises(SystemExit, match="143"):
+        main(["report", "runs.csv", *COLUMNS, "--out", "out"])
+    assert not list((table / "out").iterdir())
+
+
+def test_a_full_disk_is_named_with_the_folder(table, monkeypatch):
+    def full(*arguments, **options):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("papermill.execute_notebook", full)
+    with pytest.raises(SystemExit, match="written to '.*out': No space left on device"):
+        main(["report", "runs.csv", *COLUMNS, "--out", "out"])
