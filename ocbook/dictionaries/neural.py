@@ -10,6 +10,8 @@ import numpy as np
 from ocbook._base import Array, Immutable, require_count
 from ocbook.dictionaries.scaling import Scaling
 
+MOST_WEIGHTS = 10**7  # between hidden layers; many more would exhaust the memory in training
+
 
 @dataclass(frozen=True)
 class Neural:
@@ -17,7 +19,8 @@ class Neural:
 
     Args:
         count: How many observables to learn.
-        layers, width: The number of hidden layers, and of units in each.
+        layers, width: The number of hidden layers, and of units in each. ``layers`` times the
+            square of ``width`` is at most ten million.
         recipe: ``"tuned"`` trains whitened observables on forecasts of many steps. ``"paper"``
             is the paper's: ELU units, Adagrad, and the one-step loss.
         steps: Gradient steps. By default the paper's recipe takes 10,000, and the tuned one takes
@@ -41,6 +44,11 @@ class Neural:
     def __post_init__(self) -> None:
         for name in ("count", "layers", "width"):
             require_count(f"Neural's {name}", getattr(self, name))
+        if int(self.layers) * int(self.width) ** 2 > MOST_WEIGHTS:
+            raise ValueError(
+                f"width={self.width} with layers={self.layers} is too large: layers × width² may "
+                f"be at most {MOST_WEIGHTS:,}. Give a smaller width, or fewer layers."
+            )
         if self.steps is not None:
             require_count("Neural's steps", self.steps)
         if self.recipe not in ("tuned", "paper"):

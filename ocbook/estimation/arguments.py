@@ -14,6 +14,9 @@ from ocbook.data.labels import by_name
 
 def as_record(name: str, values: ArrayLike, channels: Channels) -> Array:
     """Checked (samples, channels) or (batch, samples, channels)."""
+    if isinstance(values, list | tuple) and any(row is None for row in values):
+        shape = next((np.shape(row) for row in values if row is not None), ())
+        values = [np.full(shape, np.nan) if row is None else row for row in values]
     if isinstance(values, list | tuple) and len({np.shape(run) for run in values}) > 1:
         raise ValueError(f"{name} must hold runs of equal length. Estimate others one by one.")
     record = as_floats(name, by_name(name, values, channels.names))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -14,13 +15,22 @@ from ocbook.dictionaries import Dictionary, as_arguments
 Options = Mapping[str, Any]
 Candidate = Dictionary | Options | None
 STAGES = ("state", "output", "closure")
+MOST_FITS = 10_000
 
 
-def labelled(candidates: Any) -> tuple[list[str], list[Options]]:
+def labelled(candidates: Any, seeds: int) -> tuple[list[str], list[Options]]:
     """A label and the fit's arguments for each candidate."""
     if not isinstance(candidates, Iterable) or isinstance(candidates, str):
         raise TypeError(f"candidates is {candidates!r}. Give a list, such as [Compressed(6)].")
-    given = candidates.values() if isinstance(candidates, Mapping) else candidates
+    source = candidates.values() if isinstance(candidates, Mapping) else candidates
+    given = list(islice(source, MOST_FITS // seeds + 1))  # a generator may never end
+    if not given:
+        raise ValueError("There are 0 candidates. Give at least one, such as [Compressed(6)].")
+    if len(given) * seeds > MOST_FITS:
+        raise ValueError(
+            f"The candidates, with {seeds:,} seeds each, make more than {MOST_FITS:,} fits, which "
+            "is the limit. Give fewer candidates or seeds."
+        )
     settings: list[Options] = [
         dict(each) if isinstance(each, Mapping) else {"dictionary": each} for each in given
     ]
@@ -64,8 +74,8 @@ def longest_window(settings: list[Options], train: Trajectories, validation: Tra
     longest = 1
     for options in settings:
         delays = options.get("delays") or ("auto" if train.stand_in or options.get("hidden") else 1)
-        if isinstance(delays, Integral):
-            longest = max(longest, int(delays) * (int(delays) <= room))
-        else:
+        if not isinstance(delays, Integral):
             longest = max(longest, min(LADDER[-1], max(validation.lengths) // 3))
+        elif int(delays) <= room:
+            longest = max(longest, int(delays))
     return longest

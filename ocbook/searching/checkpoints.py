@@ -58,7 +58,8 @@ class Checkpoints:
 
     def _behaviour(self, custom: Custom, options: Options) -> list[str]:
         """A function can change under the same name, so it is known by its values on the runs."""
-        digests, framing = list(custom.labels), Framing.of(self.data[0], options.get("log"))
+        digests = list(custom.labels)
+        framing = Framing.of(self.data[0], options.get("log"))
         for data in self.data:
             windows = Windows.of(data, options.get("delays", 1), 1, framing)
             width = windows.delays * len(data.state_names) + len(custom.labels)

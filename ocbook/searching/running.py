@@ -40,7 +40,8 @@ def run_fits(
     from ocbook.searching.checkpoints import Checkpoints
 
     kept = None if folder is None else Checkpoints(folder, train, validation)
-    total, left = len(settings) * seeds, []
+    total = len(settings) * seeds
+    left = []
     with tqdm(total=total, desc="Search", disable=not progress, leave=False) as bar:
         for index, seed in np.ndindex(len(settings), seeds):
             if found := kept and kept.load(settings[index], seed):
@@ -61,8 +62,11 @@ def run_fits(
 def _fit(
     job: tuple[int, int], train: Trajectories, validation: Trajectories, options: Options
 ) -> tuple[tuple[int, int], Stepping | str, float]:
-    fit: Any = fit_sequential if is_sequential(options) else fit_direct
-    fit = fit_state_space if is_state_space(options) else fit
+    fit: Any = fit_direct
+    if is_state_space(options):
+        fit = fit_state_space
+    elif is_sequential(options):
+        fit = fit_sequential
     options = {name: value for name, value in options.items() if name != "state_space"}
     # A dictionary that is left to its default may turn out neural.
     with _one_thread(any(isinstance(given, Neural | None) for given in dictionaries(options))):

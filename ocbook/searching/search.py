@@ -27,8 +27,6 @@ from ocbook.searching.running import run_fits
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_FITS = 10_000
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Search(Result):
@@ -69,7 +67,8 @@ class Search(Result):
         return pd.DataFrame(columns, pd.Index(self.labels, name="candidate"))
 
     def _shown(self) -> pd.DataFrame:
-        table, figures = self.to_frame(), "{:.3g}".format
+        table = self.to_frame()
+        figures = "{:.3g}".format
         why = table.failure.str.removeprefix("ValueError: ")
         columns = {
             "size": [size or "" for size in self.sizes],
@@ -122,12 +121,7 @@ def search(
     require_count("seeds", seeds)
     if workers is not None:
         require_count("workers", workers)
-    labels, settings = labelled(candidates)
-    if not 0 < len(labels) * seeds <= MOST_FITS:
-        raise ValueError(
-            f"{len(labels)} candidates with {seeds} seeds make {len(labels) * seeds:,} fits. "
-            f"Give between 1 and {MOST_FITS:,}."
-        )
+    labels, settings = labelled(candidates, seeds)
     longest = longest_window(settings, train, validation)
     judge = judge_of_models(train, validation, longest, common_framing(settings, train))
 
@@ -137,10 +131,12 @@ def search(
     models: dict[tuple[int, int], Stepping] = {}
     pending = np.full(len(labels), seeds)
     fits = run_fits(train, validation, settings, seeds, workers, folder, progress)
-    for job, outcome, seconds[job] in fits:
+    for job, outcome, duration in fits:
+        seconds[job] = duration
         errors[job], reasons[job] = _judged(outcome, judge)
         if isinstance(outcome, Stepping) and not reasons[job]:
-            sizes[job], models[job] = outcome.size if isinstance(outcome, Model) else 0, outcome
+            sizes[job] = outcome.size if isinstance(outcome, Model) else 0
+            models[job] = outcome
         pending[job[0]] -= 1
         # Models can be large, so keep only those that may still win.
         order = np.lexsort((errors.min(axis=1) == np.inf, np.median(errors, axis=1)))

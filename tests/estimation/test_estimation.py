@@ -226,3 +226,11 @@ def test_unsuitable_models_are_refused(cubic):
         oc.estimate_state(replace(cubic, uncertainty=None), np.ones(5))
     with pytest.raises(ValueError, match="overflows"):
         oc.estimate_state(replace(cubic, K=1e3 * cubic.K), np.full(200, np.nan))
+
+
+def test_none_in_place_of_a_row_is_a_missed_reading():
+    x = np.random.default_rng(0).normal(size=(6, 1, 2)) * [0.9, 0.5] ** np.arange(9)[:, None]
+    model = oc.fit_direct(oc.Trajectories(x, x.sum(2, keepdims=True)), oc.Polynomial(1))
+    found = oc.estimate_state(model, [None, [2.0], None, [1.0]])
+    expected = oc.estimate_state(model, [np.nan, 2.0, np.nan, 1.0])
+    np.testing.assert_array_equal(found.states, expected.states)

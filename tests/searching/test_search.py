@@ -1,3 +1,5 @@
+import itertools
+
 import joblib
 import numpy as np
 import pytest
@@ -205,7 +207,7 @@ def test_the_same_call_spreads_over_a_dask_cluster(runs, tmp_path):
         (oc.Polynomial(2), {}, "Give a list"),
         ([{"seed": 1}], {}, "'seed'"),
         (DEGREES, {"seeds": 0}, "seeds"),
-        (DEGREES, {"seeds": 10**6}, "3,000,000 fits"),
+        (DEGREES, {"seeds": 10**6}, "more than 10,000 fits"),
         (DEGREES, {"workers": 0}, "workers"),
     ],
 )
@@ -219,3 +221,11 @@ def test_the_display_is_narrow_and_gives_the_reason_for_a_failure(runs):
     page = found._repr_html_()
     assert page.count("<td>") == 8 and "failed" in page and "rows" in page
     assert not any(word in page for word in ("NaN", "NA&gt;", ">inf", "ValueError"))
+
+
+def test_too_many_candidates_or_too_wide_a_network_is_refused_unbuilt():
+    train, validation, _ = oc.systems.FiniteClosure().simulate(9).split()
+    with pytest.raises(ValueError, match="more than 10,000 fits"):
+        oc.search(train, validation, map(oc.Polynomial, itertools.count(1)))
+    with pytest.raises(ValueError, match="width=100000 .* at most"):
+        oc.Neural(3, width=100_000)
