@@ -43,6 +43,7 @@ lint: $(READY)
 lab: $(READY)
 	JUPYTER_PATH=$(call quoted,$(CURDIR)/.venv/share/jupyter) $(BIN)/python -m jupyterlab \
 		--ServerApp.contents_manager_class=scripts.lab.Contents \
+		--LabApp.extra_labextensions_path=$(call quoted,$(CURDIR)/scripts/lab/extensions) \
 		--LabApp.app_settings_dir=scripts/lab --LabApp.default_url=/lab/tree/book/index.md $(ARGUMENTS)
 
 bench: $(READY)

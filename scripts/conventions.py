@@ -14,17 +14,22 @@ from ocbook.tables.offline import globals_read
 from scripts import stage
 from scripts.claims import CHECK, is_claim, is_guard
 from scripts.execute import Run
-from scripts.pages import FENCED, LINK, Page, code_cells, contents, has_tag
+from scripts.pages import FENCED, LINK, Page, code_cells, contents, has_tag, is_folded
 
 SITE_ONLY = re.compile(r"\{(?:cite[:\w]*|doc|glue[:\w]*|eval|func|class|meth|py:\w+|solution\S*)\}")
 INLINE_CODE = re.compile(r"(?<=[ (])`[^`\n]+`")
+BEHIND_THE_TEXT = re.compile(rf'^(?:Markdown\(r?f"{{3}}|if {CHECK}\b)', re.MULTILINE)
 REFERENCE = re.compile(r"\{(?:eq|prf:ref|ref|numref)\}`(?:[^`<]*<)?([^`>]+)>?`")
 
 
 def problems(run: Run) -> list[str]:
     """One line for each rule that the page or its outputs break."""
-    lines = (*in_source(run.page), *in_code(run.page), *_in_outputs(run))
-    return [f"{run.page.name}: {line}" for line in lines]
+    return as_written(run.page) + [f"{run.page.name}: {line}" for line in _in_outputs(run)]
+
+
+def as_written(page: Page) -> list[str]:
+    """Those of the problems that show without running the page."""
+    return [f"{page.name}: {line}" for line in (*in_source(page), *in_code(page))]
 
 
 def in_source(page: Page) -> Iterator[str]:
@@ -53,7 +58,8 @@ def in_source(page: Page) -> Iterator[str]:
     for cell in code_cells(notebook):
         if _asserts_unguarded(ast.parse(cell.source)):
             yield f"put the assertions of {_named(cell.source)} under `if {CHECK}:`."
-        if has_tag(cell, "hide-input") or has_tag(cell, "remove-input"):
+        tagged = has_tag(cell, "hide-input") or has_tag(cell, "remove-input")
+        if tagged or (BEHIND_THE_TEXT.search(cell.source) and not is_folded(cell)):
             yield f"fold {_named(cell.source)} with the option `jupyter: {{source_hidden: true}}`."
 
 
@@ -104,7 +110,7 @@ def _defined_out_of_sight(cells: list[NotebookNode]) -> list[str]:
     for cell in cells:
         table = symtable.symtable(cell.source, "cell", "exec")
         defined = {s.get_name() for s in table.get_symbols() if s.is_assigned() or s.is_imported()}
-        if stage.is_folded(cell):
+        if is_folded(cell):
             folded |= defined
         else:
             in_view |= defined

@@ -11,6 +11,7 @@ from pathlib import Path
 import jupytext
 import nbformat
 
+from scripts import conventions
 from scripts.pages import ROOT, BookError, Page, code_cells, contents, page_at
 from scripts.saved import LANGUAGE, as_saved
 
@@ -60,7 +61,9 @@ def main() -> None:
         pages = [page_at(path) for path in arguments.pages] or contents(ROOT)
     except BookError as error:
         sys.exit(str(error))
-    sys.exit(not lint(pages, fix=arguments.fix))
+    passed = lint(pages, fix=arguments.fix)
+    problems = [line for page in pages for line in conventions.as_written(page)]
+    sys.exit("\n".join(problems) or not passed)
 
 
 if __name__ == "__main__":

@@ -112,6 +112,10 @@ def has_tag(cell: NotebookNode, tag: str) -> bool:
     return tag in cell.metadata.get("tags", ())
 
 
+def is_folded(cell: NotebookNode) -> bool:
+    return cell["metadata"].get("jupyter", {}).get("source_hidden", False)
+
+
 def parameters_cell(notebook: NotebookNode) -> str:
     """The source of the cell tagged ``parameters``, if there is one."""
     return "\n".join(cell.source for cell in notebook.cells if has_tag(cell, "parameters"))

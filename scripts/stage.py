@@ -12,7 +12,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from scripts.claims import CHECK
 from scripts.execute import Run
-from scripts.pages import FENCED, LABEL, LINK, Page, has_tag, split_before
+from scripts.pages import FENCED, LABEL, LINK, Page, has_tag, is_folded, split_before
 from scripts.saved import KERNEL, LANGUAGE
 
 CAPTION = "**Figure.** "
@@ -60,10 +60,6 @@ def for_site(run: Run, target: Callable[[Page, str | None], str]) -> NotebookNod
 
 def is_figure(output: NotebookNode) -> bool:
     return "image/png" in output.get("data", {})
-
-
-def is_folded(cell: NotebookNode) -> bool:
-    return cell.metadata.get("jupyter", {}).get("source_hidden", False)
 
 
 def _numbered(notebook: NotebookNode) -> NotebookNode:

@@ -204,6 +204,8 @@ def test_a_fault_in_a_chapter_stops_the_build(write, source, said):
         (START + cell("for x in [1]:\n    assert x"), "check_claims"),
         (START + cell("np.testing.assert_allclose(1, 1)"), "check_claims"),
         (START + cell("x = 1", ":tags: [hide-input]\n"), "source_hidden"),
+        (START + cell('x = 1\nMarkdown(f"""It is {x}.""")'), "source_hidden"),
+        (START + cell("if check_claims:\n    assert seed"), "source_hidden"),
     ],
 )
 def test_each_broken_convention_is_named(write, text, said):

@@ -11,7 +11,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from scripts.pages import ROOT, Page, contents
+from scripts.pages import FENCED, LINK, ROOT, Page, contents
 
 pytestmark = pytest.mark.browser
 
@@ -45,6 +45,13 @@ KERNEL_ANSWERED = """async () => {
   await sessionContext.session.kernel.info;
   return new Promise((resolve) => setTimeout(resolve, 200, true));
 }"""
+FOR_EVERY_CELL = """async (commands) => {
+  for (const command of ["select-all", ...commands]) {
+    await jupyterapp.commands.execute(`notebook:${command}`);
+  }
+  await new Promise((resolve) => setTimeout(resolve, 300));
+}"""
+ABSENT = """(parts) => parts.filter((id) => !document.querySelector(`.myst [id="${id}"]`))"""
 RENDERED = """() => jupyterapp.shell.currentWidget.content.widgets.every(
   (cell) => cell.model.type !== "markdown" || cell.node.querySelector(".myst > *"))"""
 UNREADABLE = r"""() => [...document.querySelectorAll(".jp-Notebook .myst")].flatMap((cell) => {
@@ -104,6 +111,17 @@ def open_page(lab, name):
     lab.wait_for_function(RENDERED)
 
 
+def linked_parts(page):
+    """The parts of this page that the book links to."""
+    links = (
+        (other, link)
+        for other in contents(ROOT)
+        for link in LINK.finditer(FENCED.sub("", other.text))
+    )
+    parts = {link["part"] for other, link in links if other.linked(link["file"]) == page}
+    return sorted(parts - {None})
+
+
 def saved(lab, file):
     before = file.stat().st_mtime_ns
     lab.evaluate("jupyterapp.shell.currentWidget.context.save()")
@@ -116,6 +134,7 @@ def test_a_page_opens_with_no_raw_markup_and_saves_unchanged(lab, copy, page):
     open_page(lab, page.name)
     assert bool(lab.locator(".jp-Notebook .jp-CodeCell").count()) == page.is_notebook
     assert lab.evaluate(UNREADABLE) == []
+    assert lab.evaluate(ABSENT, linked_parts(page)) == []
     # This times out if JupyterLab asks which kernel to use.
     lab.wait_for_function("jupyterapp.shell.currentWidget.sessionContext.session")
     assert not lab.evaluate(UNSAVED)
@@ -141,10 +160,29 @@ def test_an_edit_of_one_word_saves_as_that_word(lab, copy, name):
     assert saved(lab, file) == re.sub(r"(?m)^# .*", r"\g<0> again", text, count=1)
 
 
-def test_a_citation_leads_to_its_source(lab):
-    open_page(lab, "book/index")
-    lab.get_by_role("link", name="Balakrishnan et al.").first.click()
-    lab.get_by_text("The effect of sensor fusion on data-driven learning").wait_for()
+@pytest.mark.parametrize("name", ["book/start/first-fit", "book/reference/accuracy"])
+def test_folding_and_unfolding_save_as_nothing(lab, copy, name):
+    open_page(lab, name)
+    lab.wait_for_function(KERNEL_ANSWERED)
+    lab.locator(".jp-Placeholder-content:visible").first.click()
+    for command in ("show-all-cell-code", "hide-all-cell-code", "collapse-all-headings"):
+        lab.evaluate(FOR_EVERY_CELL, ["hide-cell-outputs", "enable-output-scrolling", command])
+        assert saved(lab, copy / f"{name}.md") == Page(ROOT, name).text
+
+
+@pytest.mark.parametrize(
+    ("link", "part"),
+    [
+        ("reference/bibliography.md#williams2015", "Williams, M"),
+        ("theory/observability.md#where-it-fails", "Where it fails"),
+        ("theory/observability.md#thm-delays", "Delayed outputs are conjugate"),
+    ],
+)
+def test_a_link_leads_to_its_part_of_another_page(lab, copy, link, part):
+    (copy / "book/linking.md").write_text(f"# Title\n\nSee [that part]({link}).\n")
+    open_page(lab, "book/linking")
+    lab.locator("a[href*='/files/']", has_text="that part").click()
+    expect(lab.locator(".myst").get_by_text(part).first).to_be_in_viewport(timeout=60_000)
     lab.wait_for_function(KERNEL_ANSWERED)
 
 
