@@ -22,6 +22,15 @@ class Clock(ContinuousSystem):
 
     The defaults oscillate. ``Clock.printed()`` has the paper's printed values, which settle.
 
+    Args:
+        gamma_A, gamma_B: The proteins' rates of decay.
+        delta_A, delta_B: Their transcripts' rates of decay.
+        kappa_A, kappa_B: The rates of translation.
+        alpha_A0, alpha_B0, alpha_A, alpha_B: Transcription without the activator, and with it.
+        K_A, K_B, K_d: Binding constants.
+        n, m: Hill exponents.
+        gain: The reporter's.
+
     >>> oc.systems.Clock().output(np.array([2.0, 1.08]))
     array([3.])
     >>> oc.systems.Clock.printed().simulate(1).states[0][-1].round(4)
@@ -65,7 +74,8 @@ class Clock(ContinuousSystem):
     def rhs(self, x: Array, u: Array | None = None) -> Array:
         """Production less decay of A and B."""
         A, B = np.moveaxis(x, -1, 0)
-        a, b = (A / self.K_A) ** self.n, (B / self.K_B) ** self.m
+        a = (A / self.K_A) ** self.n
+        b = (B / self.K_B) ** self.m
         made_A = self.kappa_A / self.delta_A * (self.alpha_A * a + self.alpha_A0) / (1 + a + b)
         made_B = self.kappa_B / self.delta_B * (self.alpha_B * a + self.alpha_B0) / (1 + a)
         return np.stack([made_A - self.gamma_A * A, made_B - self.gamma_B * B], axis=-1)

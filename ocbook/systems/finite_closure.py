@@ -16,6 +16,9 @@ class FiniteClosure(System):
 
     The exact results use ψ = (x₁, x₂, x₁², x₁x₂, x₁³), without the constant.
 
+    Args:
+        a, b, d, g: The coefficients of f.
+
     >>> system, x = oc.systems.FiniteClosure(), np.array([1.0, 2.0])
     >>> system.step(x), (system.K @ system.lift(x))[:2]
     (array([ 0.9, -2.9]), array([ 0.9, -2.9]))
@@ -89,7 +92,8 @@ class FiniteClosure(System):
         """
         if np.isclose(self.d, [self.a, self.a**2], rtol=1e-12, atol=0).any():
             raise ValueError("K is defective at d = a and d = a². Move d to get eigenfunctions.")
-        alpha, beta = self.b / (self.d - self.a), self.g / (self.d - self.a**2)
+        alpha = self.b / (self.d - self.a)
+        beta = self.g / (self.d - self.a**2)
         left_eigenvectors = np.eye(5)
         left_eigenvectors[1, [0, 2]] = left_eigenvectors[3, [2, 4]] = alpha, beta
         return self.lift(x) @ left_eigenvectors.T

@@ -17,6 +17,11 @@ class Mems(ContinuousSystem):
 
     The defaults are the lightly damped set. ``Mems.printed()`` has the paper's printed values.
 
+    Args:
+        m, c: The mass and the damping.
+        k1, k3: The spring's linear and cubic stiffness.
+        V_s, d: The supply voltage, and the capacitor's gap at rest.
+
     >>> oc.systems.Mems().rhs(np.array([1.0, 0.0]))
     array([ 0., -3.])
     >>> oc.systems.Mems.printed().output(np.array([1.0, 0.0]))

@@ -36,7 +36,8 @@ def affine_transform(
     (array([ 0.125,  0.25 , -0.125]), array([[1.5, 3. , 3.5]]))
     """
     A, W = as_operators(K, W_h)
-    (P, b), (Q, c) = _affine_map("P", P, "b", b), _affine_map("Q", Q, "c", c)
+    P, b = _affine_map("P", P, "b", b)
+    Q, c = _affine_map("Q", Q, "c", c)
     n = len(P)
     if constant is None:
         constant = n < len(A) and np.array_equal(A[-1], np.eye(len(A))[-1])
@@ -46,10 +47,14 @@ def affine_transform(
             "Give P a row per state, and Q a row per output."
         )
     if not constant:
-        A, W = scipy.linalg.block_diag(A, 1), np.pad(W, ((0, 0), (0, 1)))
-    S, inverse = np.eye(len(A)), np.eye(len(A))
-    S[:n, :n], S[:n, -1] = P, b
-    inverse[:n, :n], inverse[:n, -1] = np.linalg.inv(P), -np.linalg.solve(P, b)
+        A = scipy.linalg.block_diag(A, 1)
+        W = np.pad(W, ((0, 0), (0, 1)))
+    S = np.eye(len(A))
+    S[:n, :n] = P
+    S[:n, -1] = b
+    inverse = np.eye(len(A))
+    inverse[:n, :n] = np.linalg.inv(P)
+    inverse[:n, -1] = -np.linalg.solve(P, b)
     return S @ A @ inverse, (Q @ W + np.outer(c, S[-1])) @ inverse
 
 
@@ -63,10 +68,14 @@ def check_standardising(evidence: Evidence) -> Finding:
     >>> oc.theory.check_standardising(system, system.simulate(20)).verdict
     'holds'
     """
-    model, n, constant = evidence.model, len(evidence.x_scale), len(evidence.constant)
+    model = evidence.model
+    n = len(evidence.x_scale)
+    constant = len(evidence.constant)
     mean, scale = mean_and_scale(evidence.psi)
-    P, b = np.diag(1 / scale[:n]), -mean[:n] / scale[:n]
-    Q, c = np.diag(1 / evidence.y_scale), -np.nansum(evidence.y, axis=0) / len(evidence.y)
+    P = np.diag(1 / scale[:n])
+    b = -mean[:n] / scale[:n]
+    Q = np.diag(1 / evidence.y_scale)
+    c = -np.nansum(evidence.y, axis=0) / len(evidence.y)
     W_h = model.W_h[evidence.measured]
     K, W_h = affine_transform(model.K, W_h, P, b, Q, c, constant=bool(constant))
     psi = np.pad(evidence.psi, ((0, 0), (0, 1 - constant)), constant_values=1)
@@ -76,13 +85,14 @@ def check_standardising(evidence: Evidence) -> Finding:
     errors -= evidence.driven @ evidence.unwhiten.T / scale
     residual = worst(np.hstack([errors, evidence.y + c - now @ W_h.T]))
     before = worst(evidence.step_errors() @ evidence.unwhiten.T / scale)
-    return evidence.judge(residual, np.maximum(before, evidence.output_error))
+    return evidence.compare(residual, np.maximum(before, evidence.output_error))
 
 
 def _affine_map(
     name: str, matrix: ArrayLike, shift_name: str, shift: ArrayLike
 ) -> tuple[Array, Array]:
-    matrix, shift = as_matrix(name, matrix), as_matrix(shift_name, shift).ravel()
+    matrix = as_matrix(name, matrix)
+    shift = as_matrix(shift_name, shift).ravel()
     if matrix.shape != (len(shift),) * 2:
         raise ValueError(
             f"{name} has shape {matrix.shape} and {shift_name} has {len(shift)} entries. "

@@ -9,8 +9,8 @@ from typing import Any
 
 from ocbook.data.trajectories import Trajectories
 from ocbook.theory.evidence import Evidence
-from ocbook.theory.samples import Koopman
 from ocbook.theory.verdicts import Check, Finding, unmet
+from ocbook.theory.windows import Koopman
 
 
 def model_check(
@@ -29,7 +29,8 @@ def model_check(
                 return Check(statement, source, *unmet("ψ does not start with x"))
             return Check(statement, source, *measure(evidence, *args, **options))
 
-        outer, inner = inspect.signature(check), inspect.signature(measure)
+        outer = inspect.signature(check)
+        inner = inspect.signature(measure)
         shown = [*outer.parameters.values()][:2] + [*inner.parameters.values()][1:]
         vars(check)["__signature__"] = outer.replace(parameters=shown)
         return wraps(measure, ("__module__", "__name__", "__qualname__", "__doc__"))(check)

@@ -8,7 +8,7 @@ import scipy
 from ocbook.theory.checking import model_check
 from ocbook.theory.evidence import LOOSEST, Evidence, spread, worst
 from ocbook.theory.representation import unit_rows
-from ocbook.theory.verdicts import Finding, judge
+from ocbook.theory.verdicts import Finding, compare
 
 
 @model_check("The observables are linearly independent", "Theorem 13, hypothesis")
@@ -21,10 +21,11 @@ def check_independence(evidence: Evidence) -> Finding:
     >>> oc.theory.check_independence(system, system.simulate(20)).note
     'rank 5 of 5'
     """
-    rank, size = len(evidence.K), len(evidence.model.K)
+    rank = len(evidence.K)
+    size = len(evidence.model.K)
     noisy = "the states' errors are too large to tell" if evidence.noise > LOOSEST else ""
     doubt = evidence.scarce or noisy
-    return judge(size - rank, 0, f"rank {rank} of {size}", doubt if rank < size else "")
+    return compare(size - rank, 0, f"rank {rank} of {size}", doubt if rank < size else "")
 
 
 @model_check("ψ is closed", "(18)")
@@ -43,10 +44,10 @@ def check_closure(evidence: Evidence) -> Finding:
     now = scipy.linalg.orth(np.hstack([evidence.now, u]), evidence.floor)
     later = scipy.linalg.orth(evidence.later, evidence.floor)
     sine = spread(later - now @ (now.T @ later)) * np.sqrt(len(later))
-    return judge(sine, evidence.loosest, doubt=evidence.scarce)
+    return compare(sine, evidence.loosest, doubt=evidence.scarce)
 
 
-@model_check("K and W_h describe the runs", "(2)")
+@model_check("The matrices describe the runs", "(2)")
 def check_representation(evidence: Evidence) -> Finding:
     """Equation (2): ψ(x[k+1]) = K ψ(x[k]) + B u[k] and y[k] = W_h ψ(x[k]) on the measured runs.
 
@@ -63,5 +64,7 @@ def check_representation(evidence: Evidence) -> Finding:
     # Every reading counts here, those at the end of a run too.
     y = np.vstack([evidence.y, evidence.outputs(evidence.rows + evidence.windows.stride)])
     outputs = worst(y - np.vstack([evidence.now, evidence.later]) @ evidence.W.T)
-    note = f"ψ: {dynamics:.2g}" + (f", outputs: {outputs:.2g}" if len(evidence.W) else "")
-    return judge(np.maximum(dynamics, outputs), evidence.loosest, note, evidence.scarce)
+    note = f"{dynamics:.2g} in ψ"
+    if len(evidence.W):
+        note += f" and {outputs:.2g} in the outputs"
+    return compare(np.maximum(dynamics, outputs), evidence.loosest, note, evidence.scarce)

@@ -14,13 +14,15 @@ from ocbook.data.windows import Windows
 from ocbook.theory.checking import model_check
 from ocbook.theory.evidence import ROUNDING, Evidence, rms, spread, worst
 from ocbook.theory.representation import Map, evaluate
-from ocbook.theory.verdicts import Check, Finding, judge, unmet
+from ocbook.theory.verdicts import Check, Finding, compare, unmet
 
 
 def check_conjugacy(H: Map, G: Map, data: Trajectories, tolerance: float = ROUNDING) -> Check:
     """z = H(x) follows z[k+1] = G(z[k]) along the runs, so that H∘f = G∘H.
 
-    ``H`` and ``G`` take one sample per row. ``tolerance`` is relative to each entry of z.
+    Args:
+        H, G: From (samples, n) and from (samples, k), both to (samples, k).
+        tolerance: Relative to each entry of z.
 
     >>> data = oc.systems.FiniteClosure().simulate(5)
     >>> oc.theory.check_conjugacy(lambda x: x[:, :1], lambda z: 0.9 * z, data).verdict
@@ -28,7 +30,7 @@ def check_conjugacy(H: Map, G: Map, data: Trajectories, tolerance: float = ROUND
     """
     now, later = _pairs(H, data)
     residual = _relative(later - evaluate("G", G, now, now.shape[1]), now)
-    return Check("H maps the runs to runs of G", "Section 3.3", *judge(residual, tolerance))
+    return Check("H maps the runs to runs of G", "Section 3.3", *compare(residual, tolerance))
 
 
 def check_pullback(
@@ -53,7 +55,7 @@ def check_pullback(
     elif not now.any():
         finding = unmet("φ∘H is zero on every run")
     else:
-        finding = judge(_relative(later - eigenvalue * now, now), tolerance)
+        finding = compare(_relative(later - eigenvalue * now, now), tolerance)
     return Check("φ∘H is an eigenfunction", "(7), (8)", *finding)
 
 
@@ -69,13 +71,14 @@ def check_modes(evidence: Evidence) -> Finding:
     '5 of 5 eigenvalues belong to the system; 4 are tested in clusters'
     """
     blocks = next(b for b in _groupings(evidence.K) if np.linalg.cond(np.vstack(b)) < 1e6)
-    errors, sizes = evidence.step_errors(), np.array([len(rows) for rows in blocks])
+    errors = evidence.step_errors()
+    sizes = np.array([len(rows) for rows in blocks])
     residuals = np.array([spread(errors @ rows.T) for rows in blocks])
     true = sizes[residuals <= evidence.loosest].sum()
     note = f"{true} of {sizes.sum()} eigenvalues belong to the system"
     if joint := sizes[sizes > 1].sum():
         note += f"; {joint} are tested in clusters"
-    return judge(residuals.max(), evidence.loosest, note, evidence.scarce)
+    return compare(residuals.max(), evidence.loosest, note, evidence.scarce)
 
 
 def _groupings(K: Array) -> Iterator[list[Array]]:

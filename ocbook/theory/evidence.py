@@ -15,14 +15,14 @@ from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import chunks
 from ocbook.models.koopman import Model
 from ocbook.theory.representation import evaluate, unit_rows
-from ocbook.theory.samples import Koopman, windows_of, without_repeats
-from ocbook.theory.verdicts import Finding, judge, unmet
+from ocbook.theory.verdicts import Finding, compare, unmet
 from ocbook.theory.whitening import Whitening
+from ocbook.theory.windows import Koopman, windows_of, without_repeats
 
 ROUNDING = 1e-9
 LOOSEST = 0.01  # a fit with a larger relative error can refute a statement but not confirm it
 SAFETY = 3  # thresholds are this multiple of the fit's error
-HORIZON = 30  # readings, a pace apart; more reveal slower modes, and let the fit's error grow
+HORIZON = 30  # readings, a lag apart; more reveal slower modes, and let the fit's error grow
 NEAR = 0.03  # deviations; samples nearer than this to each other count as one
 NO_GAP = "no clear gap separates what is seen from the fit's error"
 
@@ -64,8 +64,10 @@ class Evidence:
     """
 
     def __init__(self, model: Koopman, data: Trajectories) -> None:
-        self.model, self.windows = model, windows_of(model, data)
-        self.fitted, self.rows = isinstance(model, Model), without_repeats(self.windows)
+        self.model = model
+        self.fitted = isinstance(model, Model)
+        self.windows = windows_of(model, data)
+        self.rows = without_repeats(self.windows)
         self.B = model.B if isinstance(model, Model) else np.empty((len(model.K), 0))
         self.responses: dict[bool, list[Any]] = {}
         self._lift_samples()
@@ -75,13 +77,14 @@ class Evidence:
     def _lift_samples(self) -> None:
         """ψ(x[k]) and ψ(x[k+1]), with the inputs between them and the outputs at the first."""
         self.x = self.windows.states(np.append(self.rows, self.rows + self.windows.stride))
-        self.psi, self.u = self._lift(self.x), self.windows.inputs(self.rows)
+        self.psi = self._lift(self.x)
+        self.u = self.windows.inputs(self.rows)
         self.starts_with_x = np.array_equal(self.psi[:, : self.x.shape[1]], self.x)
         y = self.windows.outputs(self.windows.rows)
         self.measured = np.flatnonzero(np.isfinite(y).any(axis=0) & bool(len(self.model.W_h)))
-        self.x_scale, self.psi_scale, self.y_scale = (
-            mean_and_scale(values)[1] for values in (self.x, self.psi, y[:, self.measured])
-        )
+        self.x_scale = mean_and_scale(self.x)[1]
+        self.psi_scale = mean_and_scale(self.psi)[1]
+        self.y_scale = mean_and_scale(y[:, self.measured])[1]
         self.y = self.outputs(self.rows)
 
     def _whiten_samples(self) -> Whitening:
@@ -90,7 +93,8 @@ class Evidence:
         The errors have the size ``noise``: the residual of min ‖x[k+1] − M (z[k], u[k])‖. They are
         1 % at most, and point towards other samples so as to stay where ψ is defined.
         """
-        whitening, count = Whitening.of(self.psi), len(self.rows)
+        whitening = Whitening.of(self.psi)
+        count = len(self.rows)
         known = np.hstack([whitening(self.psi[:count]), unit_rows(self.u.T).T])
         later = self.x[count:] / self.x_scale
         self.noise = worst(later - known @ np.linalg.lstsq(known, later)[0])
@@ -103,11 +107,13 @@ class Evidence:
     def _whiten_model(self, whitening: Whitening) -> None:
         """whiten · K · unwhiten, whiten · B u and W_h · unwhiten."""
         self.whiten, self.unwhiten = whitening.matrices()
-        self.K, self.driven = whitening.operator(self.model.K), self.u @ self.B.T @ self.whiten.T
+        self.K = whitening.operator(self.model.K)
+        self.driven = self.u @ self.B.T @ self.whiten.T
         self.W = self.model.W_h[self.measured] @ self.unwhiten / self.y_scale[:, None]
         self.E = self.unwhiten[: len(self.x_scale)] / self.x_scale[: len(self.model.K), None]
         self.output_error = self.misfit(self.y, self.W)
-        self.constant = whitening.back[-1:][: int((self.psi[:, -1] == 1).all())]
+        ends_with_one = (self.psi[:, -1] == 1).all()
+        self.constant = whitening.back[-1:] if ends_with_one else whitening.back[:0]
         self.floor = max(ROUNDING, 1e-14 * whitening.amplification, 1e-14 * np.linalg.norm(self.W))
 
     @cached_property
@@ -117,7 +123,7 @@ class Evidence:
         return max(self.floor, LOOSEST * motion) if self.fitted else self.floor
 
     @cached_property
-    def pace(self) -> int:
+    def lag(self) -> int:
         """The steps that the quickest state takes to move, or fewer if the runs end too soon."""
         samples = min(self.windows.time_scales.min(), self.windows.remaining.max() / HORIZON)
         return max(int(samples / self.windows.stride), 1)
@@ -125,11 +131,12 @@ class Evidence:
     @cached_property
     def scarce(self) -> str:
         """Why the samples prove nothing, or empty if two lie apart for each direction of z."""
-        rest, count = self.x[: len(self.now)] / self.x_scale, 0
-        while len(rest) and count < 2 * len(self.K):
-            rest, count = rest[np.abs(rest - rest[0]).max(axis=1) > NEAR], count + 1
-        few = count < 2 * len(self.K)
-        return f"too few distinct samples: {count}, for {len(self.model.K)} observables" * few
+        rest = self.x[: len(self.now)] / self.x_scale
+        for count in range(2 * len(self.K)):
+            if not len(rest):
+                return f"too few distinct samples: {count}, for {len(self.model.K)} observables"
+            rest = rest[np.abs(rest - rest[0]).max(axis=1) > NEAR]
+        return ""
 
     def with_constant(self, rows: Array) -> Array:
         """Rows that span these and any constant, without the offsets that hide their rank."""
@@ -148,47 +155,52 @@ class Evidence:
         return self.windows.outputs(rows)[:, self.measured] / self.y_scale
 
     def readings(self, count: int, states: bool = False) -> Iterator[Array]:
-        """``count`` outputs, or else states, a pace apart; NaN past a run's end.
+        """``count`` outputs, or else states, a lag apart; NaN past a run's end.
 
-        Each lacks what the inputs have added to ψ since the first, which for a pace of p steps
-        grows as f⁺ = Kᵖ f + [B, K B, …, Kᵖ⁻¹ B] · (the pace's inputs, newest first).
+        Each lacks what the inputs have added to ψ since the first, which for a lag of p steps
+        grows as f⁺ = Kᵖ f + [B, K B, …, Kᵖ⁻¹ B] · (the lag's inputs, newest first).
         """
-        windows, span = self.windows, self.pace * self.windows.stride
+        windows = self.windows
+        span = self.lag * windows.stride
         sensor = (self.E if states else self.W) @ self.whiten
-        paced = np.linalg.matrix_power(self.model.K, self.pace)
-        pushes = np.hstack([*accumulate([self.B] * self.pace, lambda B, _: self.model.K @ B)])
-        forced, back = np.zeros((len(self.rows), len(paced))), np.arange(0, span, windows.stride)
+        K_lag = np.linalg.matrix_power(self.model.K, self.lag)
+        pushes = np.hstack([*accumulate([self.B] * self.lag, lambda B, _: self.model.K @ B)])
+        forced = np.zeros((len(self.rows), len(K_lag)))
+        back = np.arange(0, span, windows.stride)
         for j in range(count):
             inside = windows.remaining[self.rows] >= j * span
-            rows = self.rows + j * span * inside
+            rows = np.where(inside, self.rows + j * span, self.rows)
             if j and self.u.size:
                 parts = chunks(rows - windows.stride, pushes.shape[1])
                 inputs = (windows.inputs(p[:, None] - back).reshape(len(p), -1) for p in parts)
-                forced = forced @ paced.T + np.vstack([u @ pushes.T for u in inputs])
+                forced = forced @ K_lag.T + np.vstack([u @ pushes.T for u in inputs])
             values = windows.states(rows) / self.x_scale if states else self.outputs(rows)
             yield np.where(inside[:, None], values - forced @ sensor.T, np.nan)
 
     def stack(self, K: Array, W: Array, count: int) -> Array:
         """W, W Kᵖ, W K²ᵖ, … one under another: what gives ``count`` readings in the model."""
-        paced = np.linalg.matrix_power(K, self.pace)
-        return np.vstack([*accumulate([paced] * (count - 1), np.matmul, initial=W)])
+        K_lag = np.linalg.matrix_power(K, self.lag)
+        return np.vstack([*accumulate([K_lag] * (count - 1), np.matmul, initial=W)])
 
     def delayed(self, count: int) -> tuple[Array, Array]:
         """``count`` readings side by side as Y, and the O with which the model claims Y = O z."""
         return np.hstack([*self.readings(count)]), self.stack(self.K, self.W, count)
 
-    def judge(self, residual: float, error: float, note: str = "", clear: bool = True) -> Finding:
-        """Judge a residual that the model's ``error`` could explain, if it is small for a pace.
+    def compare(self, residual: float, error: float, note: str = "", clear: bool = True) -> Finding:
+        """Weigh a residual that the model's ``error`` could explain, if that is small for a lag.
 
         ``clear`` says whether the ranks behind the residual were decided.
         """
-        threshold, doubt = np.maximum(SAFETY * error, self.floor), "" if clear else NO_GAP
-        allowed = max(self.loosest, min(self.pace * self.loosest, LOOSEST) * self.fitted)
+        threshold = np.maximum(SAFETY * error, self.floor)
+        doubt = "" if clear else NO_GAP
+        allowed = self.loosest
+        if self.fitted:
+            allowed = max(allowed, min(self.lag * self.loosest, LOOSEST))
         if error > allowed and not residual > threshold:
             if not self.fitted:
-                return unmet("K and W_h do not describe these runs")
+                return unmet("the matrices do not describe these runs")
             doubt = "the fit's error is too large to tell"
-        return judge(residual, threshold, note, self.scarce or doubt)
+        return compare(residual, threshold, note, self.scarce or doubt)
 
     def _lift(self, x: Array) -> Array:
         if isinstance(self.model, Model):

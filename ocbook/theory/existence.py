@@ -23,7 +23,7 @@ from ocbook.theory.representation import (
     evaluate,
     require_size,
 )
-from ocbook.theory.verdicts import Check, judge
+from ocbook.theory.verdicts import Check, compare
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,6 +40,7 @@ def monomial_operator(f: Map, h: Map, centre: ArrayLike, degree: int) -> Represe
     Args:
         f, h: From (samples, n) to (samples, n) and (samples, p). They must accept complex states.
         centre: The point to expand about, (n,).
+        degree: The highest that is kept.
 
     >>> operator = oc.theory.monomial_operator(lambda x: x / (2 + 2 * x), np.sin, [0], 3)
     >>> operator.K[:3, :3].round(9) + 0
@@ -57,7 +58,8 @@ def monomial_operator(f: Map, h: Map, centre: ArrayLike, degree: int) -> Represe
     step[(0,) * n] -= origin
     # times[a, b, i] is the coefficient of monomial b in monomial a times entry i of the step.
     gaps = powers - powers[:, None]
-    times = step[tuple(np.abs(gaps).T)].swapaxes(0, 1) * (gaps >= 0).all(axis=2)[..., None]
+    divides = (gaps >= 0).all(axis=2, keepdims=True)
+    times = np.where(divides, step[tuple(np.abs(gaps).T)].swapaxes(0, 1), 0)
     rows = {(0,) * n: np.eye(len(powers))[-1]}
     for power in powers[:-1]:
         i = power.argmax()
@@ -88,8 +90,9 @@ def truncation_error(
 
     require_complete("data", data)
     centre = by_name("centre", centre, data.state_names)
-    origin, data = as_matrix("centre", centre).ravel(), data.between(0, min(data.lengths))
-    x, rows = np.stack(data.states, axis=1), {}
+    origin = as_matrix("centre", centre).ravel()
+    x = np.stack(data.between(0, min(data.lengths)).states, axis=1)
+    rows = {}
     if x.shape[2] != len(origin):
         raise ValueError(f"centre has {len(origin)} entries. Give one per state: {x.shape[2]}.")
     for degree in degrees:
@@ -110,6 +113,7 @@ def check_truncation(f: Map, h: Map, centre: ArrayLike, degree: int, data: Traje
 
     Args:
         f, h, centre: As for ``monomial_operator``, with a centre of shape (n,).
+        degree: The lower of the two.
 
     >>> f = lambda x: x / (2 + 2 * x)
     >>> runs = [oc.theory.simulate(f, f, [[start]], steps=5) for start in (0.25, 0.8)]
@@ -120,21 +124,22 @@ def check_truncation(f: Map, h: Map, centre: ArrayLike, degree: int, data: Traje
     low, high = errors.to_numpy().reshape(2, -1).max(axis=1)
     threshold = max(low / 2, ROUNDING * np.abs(np.vstack(data.states)).max())
     doubt = "the error falls, but slowly" if threshold < high <= low else ""
-    finding = judge(high, threshold, f"degree {degree}: {low:.2g}", doubt)
+    finding = compare(high, threshold, f"the error at degree {degree} is {low:.2g}", doubt)
     return Check("Raising the degree improves the forecast", "Proposition 11", *finding)
 
 
 def check_monomial_products(exponents: ArrayLike, up_to: int | None = None) -> Check:
     """Lemma 10: every product of two of these monomials is among them.
 
-    No finite set with a non-constant member passes, unless products of degree above ``up_to`` are
-    left out. The residual counts missing products.
+    No finite set with a non-constant member passes, unless it is truncated. The residual counts
+    missing products.
 
     Args:
         exponents: (monomials, n).
+        up_to: The highest degree of the products that count.
 
     >>> oc.theory.check_monomial_products([[1], [2]]).note
-    'the exponents (3,) are missing'
+    'x³ is missing'
     """
     powers = as_matrix("exponents", exponents)
     if (powers < 0).any() or (powers % 1).any():
@@ -143,16 +148,29 @@ def check_monomial_products(exponents: ArrayLike, up_to: int | None = None) -> C
     sums = (powers + powers[:, None]).reshape(-1, powers.shape[1]).astype(int)
     sums = sums[sums.sum(axis=1) <= (np.inf if up_to is None else up_to)]
     missing = set(map(tuple, sums.tolist())) - set(map(tuple, powers.tolist()))
-    note = f"the exponents {min(missing, key=sum)} are missing" if missing else ""
-    finding = judge(len(missing), 0, note)
+    note = f"{_monomial(min(missing, key=sum))} is missing" if missing else ""
+    finding = compare(len(missing), 0, note)
     return Check("The monomials are closed under products", "Lemma 10", *finding)
+
+
+def _monomial(exponents: tuple[int, ...]) -> str:
+    """As it is written by hand, such as x₁² x₂."""
+    lowered = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+    raised = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+    factors = []
+    for index, power in enumerate(exponents, 1):
+        state = f"x{index}".translate(lowered) if len(exponents) > 1 else "x"
+        if power:
+            factors.append(state + str(power).translate(raised) if power > 1 else state)
+    return " ".join(factors)
 
 
 def _taylor(
     name: str, function: Map, origin: Array, degree: int, width: int | None = None
 ) -> Array:
     """Coefficients indexed by exponent and then channel, from an FFT around a circle per state."""
-    n, count = len(origin), max(32, 4 * degree)
+    n = len(origin)
+    count = max(32, 4 * degree)
     require_size("The number of points to sample", count**n, MOST_POINTS, "Use fewer states.")
     middle = evaluate(name, function, origin[None], width)
     index = np.indices((count,) * n).reshape(n, -1).T

@@ -34,7 +34,9 @@ def output_dynamics(K: ArrayLike, W_h: ArrayLike) -> tuple[Array, Array]:
     return A, W_h @ K - A @ W_h
 
 
-@model_check("The outputs span rank W_h observables", "Theorem 1, Remark 2", needs_outputs=True)
+@model_check(
+    "The outputs span as many observables as their rank", "Theorem 1, Remark 2", needs_outputs=True
+)
 def check_output_span(evidence: Evidence) -> Finding:
     """Theorem 1 and Remark 2: the outputs span exactly rank W_h independent observables.
 
@@ -45,13 +47,14 @@ def check_output_span(evidence: Evidence) -> Finding:
     'they span 1 of 5'
     """
     U, singular, Vt = np.linalg.svd(evidence.W, full_matrices=False)
-    rank, model = np.sum(singular > evidence.floor * singular[0]), evidence.model
+    rank = np.sum(singular > evidence.floor * singular[0])
+    model = evidence.model
     plain = unit_rows(model.W_h[evidence.measured] * evidence.psi_scale)
     if len(evidence.K) < len(model.K) and np.linalg.matrix_rank(plain, evidence.floor) > rank:
         return unmet(f"ψ is dependent, and the outputs have rank {rank}")
     residual = evidence.misfit(evidence.y @ U[:, :rank] / singular[:rank], Vt[:rank])
     error = evidence.output_error * np.sqrt(len(U)) / singular[:rank].min(initial=1)
-    return evidence.judge(residual, error, f"they span {rank} of {len(evidence.K)}")
+    return evidence.compare(residual, error, f"they span {rank} of {len(evidence.K)}")
 
 
 @model_check(
@@ -67,10 +70,11 @@ def check_output_dynamics(evidence: Evidence) -> Finding:
     'fails'
     """
     Y, stack = evidence.delayed(2)
-    (now, later), ahead = np.hsplit(Y, 2), stack[len(evidence.W) :]
+    now, later = np.hsplit(Y, 2)
+    ahead = stack[len(evidence.W) :]
     error = evidence.misfit(Y, stack)
     A = ahead @ scipy.linalg.pinv(evidence.W, atol=np.fmax(error, evidence.floor))
-    return evidence.judge(worst(later - now @ A.T), error)
+    return evidence.compare(worst(later - now @ A.T), error)
 
 
 @model_check(
@@ -88,5 +92,7 @@ def check_outputs_in_state_span(evidence: Evidence) -> Finding:
     """
     states = seen_by(evidence, outputs=False, states=True)
     residual = evidence.misfit(evidence.y, evidence.W @ states.basis.T @ states.basis)
-    blur = states.tolerance / states.margin if evidence.fitted else 0
-    return evidence.judge(residual, np.maximum(evidence.output_error, blur), clear=states.decided)
+    angle_error = states.tolerance / states.margin if evidence.fitted else 0
+    return evidence.compare(
+        residual, np.maximum(evidence.output_error, angle_error), clear=states.decided
+    )

@@ -99,7 +99,8 @@ def as_operators(K: ArrayLike, W_h: ArrayLike) -> tuple[Array, Array]:
     """A square K, and a W_h with as many columns."""
     if names := labels_of(K):
         W_h = by_name("W_h", W_h, names)
-    K, W_h = as_matrix("K", K), as_matrix("W_h", W_h)
+    K = as_matrix("K", K)
+    W_h = as_matrix("W_h", W_h)
     if not len(K) == K.shape[1] == W_h.shape[1] > 0:
         raise ValueError(
             f"K has shape {K.shape} and W_h has shape {W_h.shape}. Give K as (size, size) and "

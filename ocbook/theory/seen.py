@@ -12,8 +12,8 @@ from ocbook._base import Array
 from ocbook.data.subsets import evenly
 from ocbook.data.trajectories import Trajectories
 from ocbook.theory.evidence import HORIZON, LOOSEST, SAFETY, Evidence, rms, spread
-from ocbook.theory.samples import Koopman
 from ocbook.theory.subspace import Subspace
+from ocbook.theory.windows import Koopman
 
 FAINT = 1e-3  # of a reading's deviation; more would pass real modes off as noise, less reject noise
 MOST_LEFTOVERS = 500  # samples, which bounds the memory
@@ -61,11 +61,14 @@ def observable_subspace_from_data(model: Koopman, data: Trajectories) -> Subspac
 
 def seen_by(evidence: Evidence, outputs: bool = True, states: bool = False) -> Subspace:
     """What the outputs, the states and the constant, or all of them reveal of z."""
-    kinds = [False] * outputs + [True] * states
-    for kind in set(kinds) - set(evidence.responses):
-        evidence.responses[kind] = _responses(evidence, states=kind)
-    responses = [each for kind in kinds for each in evidence.responses[kind]]
-    blocks, noise = [each.slopes for each in responses], [each.noise for each in responses]
+    responses = []
+    for of_states, wanted in ((False, outputs), (True, states)):
+        if wanted:
+            if of_states not in evidence.responses:
+                evidence.responses[of_states] = _responses(evidence, states=of_states)
+            responses += evidence.responses[of_states]
+    blocks = [each.slopes for each in responses]
+    noise = [each.noise for each in responses]
     stack = evidence.with_constant(np.vstack(blocks)) if states else np.vstack(blocks)
     combinations, singular, directions = np.linalg.svd(stack, full_matrices=False)
     rounding = evidence.floor * np.sqrt(len(stack))
@@ -77,10 +80,10 @@ def seen_by(evidence: Evidence, outputs: bool = True, states: bool = False) -> S
     margin = singular[: len(basis)].min(initial=np.inf)
     # A cut through a smooth decay of singular values leaves a subspace that K leads out of.
     leak = np.linalg.norm(basis @ evidence.K - K_o @ basis)
-    blur = spread(evidence.step_errors() @ basis.T) + float(np.linalg.norm(noise)) / margin
-    explained = min(SAFETY * blur, 10 * evidence.loosest)
-    allowed = min(LOOSEST, HORIZON * evidence.pace * evidence.loosest)
-    doubts = {
+    angle_error = spread(evidence.step_errors() @ basis.T) + float(np.linalg.norm(noise)) / margin
+    explained = min(SAFETY * angle_error, 10 * evidence.loosest)
+    allowed = min(LOOSEST, HORIZON * evidence.lag * evidence.loosest)
+    reasons = {
         evidence.scarce: bool(evidence.scarce),
         "the model forecasts too poorly": not max(each.error for each in responses) <= allowed,
         "the weakest mode is close to the errors": margin <= 2 * tolerance,
@@ -90,7 +93,7 @@ def seen_by(evidence: Evidence, outputs: bool = True, states: bool = False) -> S
         ),
         "K leads out of the subspace": leak > max(explained, evidence.floor * (1 + 0.01 / margin)),
     }
-    doubt = next((reason for reason, applies in doubts.items() if applies), "")
+    doubt = next((reason for reason, applies in reasons.items() if applies), "")
     ranks = _ranks([block @ basis.T for block in blocks], noise, rounding)
     return Subspace(basis, K_o, evidence.W @ basis.T, ranks, margin, tolerance, doubt)
 
@@ -118,17 +121,20 @@ def _ranks(blocks: list[Array], noise: list[float], rounding: float) -> tuple[in
 
 
 def _responses(evidence: Evidence, states: bool) -> list[Response]:
-    """Rⱼ = (W Kʲ + Cⱼᵀ) / ρʲ for j = 0, 1, … paces: how reading j depends on z.
+    """Rⱼ = (W Kʲ + Cⱼᵀ) / ρʲ for j = 0, 1, … lags: how reading j depends on z.
 
     W Kʲ is the model's answer, and Cⱼ regresses what that misses on z. Using the same samples for
     every j keeps the rank of the true responses, however imperfect the dictionary. Dividing by any
     growth ρ keeps the late readings from swamping the early ones.
     """
-    K = np.linalg.matrix_power(evidence.K, evidence.pace)
+    K = np.linalg.matrix_power(evidence.K, evidence.lag)
     growth = np.abs(np.linalg.eigvals(K)).max(initial=1)
     last, lasting = _reach(evidence)
-    z, rows = evidence.now[lasting], evidence.E if states else evidence.W
-    inverse, error, responses = scipy.linalg.pinv(z, rtol=1e-12), np.ones(len(rows)), []
+    z = evidence.now[lasting]
+    inverse = scipy.linalg.pinv(z, rtol=1e-12)
+    rows = evidence.E if states else evidence.W
+    error = np.ones(len(rows))
+    responses = []
     some = evenly(z, MOST_LEFTOVERS)
     for j, readings in enumerate(evidence.readings(HORIZON, states)):
         misses = readings - evidence.now @ rows.T
@@ -145,8 +151,8 @@ def _responses(evidence: Evidence, states: bool) -> list[Response]:
 
 
 def _reach(evidence: Evidence) -> tuple[float, Array]:
-    """The paces for which half the samples' runs go on, and which samples those are."""
-    ahead = evidence.windows.remaining[evidence.rows] // (evidence.windows.stride * evidence.pace)
+    """The lags for which half the samples' runs go on, and which samples those are."""
+    ahead = evidence.windows.remaining[evidence.rows] // (evidence.windows.stride * evidence.lag)
     last = min(np.median(ahead), HORIZON - 1)
     return last, ahead >= last
 
@@ -161,8 +167,10 @@ def _corrected(
     """
     s = min(float(np.linalg.norm(inverse)), 1) or 1
     unusable = np.isnan(misses) | (s == 1)  # with s ≥ 1, the regression would add error
-    m, misses = unusable.mean(axis=0), np.where(unusable, 0, misses)
-    C, weight = inverse @ misses, s / (s + m)
+    m = unusable.mean(axis=0)
+    misses = np.where(unusable, 0, misses)
+    C = inverse @ misses
+    weight = s / (s + m)
     leftover = weight * (misses - z @ C)
     noise = s * rms(leftover) + weight * m * error
     return weight[:, None] * (rows + C.T), float(np.linalg.norm(noise)), leftover

@@ -14,9 +14,9 @@ from ocbook.data.trajectories import Trajectories
 from ocbook.theory.checking import model_check
 from ocbook.theory.evidence import SAFETY, Evidence, spread
 from ocbook.theory.representation import Map, Representation, as_matrix, evaluate
-from ocbook.theory.samples import Koopman
 from ocbook.theory.seen import seen_by
-from ocbook.theory.verdicts import Check, Finding, judge
+from ocbook.theory.verdicts import Check, Finding, compare
+from ocbook.theory.windows import Koopman
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,7 +42,8 @@ class SequentialForm(Representation):
 
     def to_frame(self) -> pd.DataFrame:
         """The size of each block, and whether the evidence was clear."""
-        blocks = dict(zip(("φ_x", "φ_y", "φ_xy"), self.sizes, strict=True))
+        purposes = "for the states", "for the outputs", "for closure"
+        blocks = dict(zip(purposes, self.sizes, strict=True))
         evidence = "clear" if self.decided else "undecided"
         return summary_table({**blocks, "unused": self.unused, "evidence": evidence})
 
@@ -61,9 +62,11 @@ def sequential_form(model: Koopman, data: Trajectories) -> SequentialForm:
     if not evidence.starts_with_x:
         raise ValueError("model's ψ does not start with x. Put the states first.")
     blocks, decided = _blocks(evidence)
-    identity, added = np.eye(len(model.K)), np.vstack(blocks[1:])
-    n, constant = len(evidence.x_scale), len(evidence.constant)
-    S = np.vstack([identity[:n], added @ evidence.whiten, identity[len(identity) - constant :]])
+    added = np.vstack(blocks[1:])
+    n = len(evidence.x_scale)
+    identity = np.eye(len(model.K))
+    constant = identity[len(identity) - len(evidence.constant) :]
+    S = np.vstack([identity[:n], added @ evidence.whiten, constant])
     # S is inverted through its standardised form, C S, which is well conditioned.
     C = np.diag(np.append(1 / evidence.x_scale, np.ones(len(S) - n)))
     C[:n, -1] -= (evidence.E @ evidence.constant.T).sum(axis=1)
@@ -88,7 +91,7 @@ def check_sequential_form(evidence: Evidence) -> Finding:
 
     >>> system = oc.systems.FiniteClosure()
     >>> oc.theory.check_sequential_form(system, system.simulate(20)).note
-    'blocks (1, 1, 1), 0 unused'
+    'the stages add 1, 1 and 1 observables, and leave 0 unused'
     """
     blocks, decided = _blocks(evidence)
     first, second, third = (np.vstack(blocks[:stop]) for stop in (2, 3, 4))
@@ -98,8 +101,9 @@ def check_sequential_form(evidence: Evidence) -> Finding:
         evidence.misfit(evidence.y, evidence.W @ second.T @ second),
     )
     error = np.maximum(spread(evidence.step_errors() @ first.T), evidence.output_error)
-    note = f"blocks {tuple(map(len, blocks[1:]))}, {len(evidence.K) - len(third)} unused"
-    return evidence.judge(residual, error, note, decided)
+    added = "{}, {} and {}".format(*map(len, blocks[1:]))
+    note = f"the stages add {added} observables, and leave {len(evidence.K) - len(third)} unused"
+    return evidence.compare(residual, error, note, decided)
 
 
 def check_coordinates(functions: Map, point: ArrayLike) -> Check:
@@ -125,9 +129,9 @@ def check_coordinates(functions: Map, point: ArrayLike) -> Check:
     # Each slope is compared with the change further out, so that a flat point shows as flat.
     size = np.linalg.norm(np.hstack([change(1e-2), change(-1e-2)]), axis=1, keepdims=True)
     jacobian = (change(1e-6) + change(-1e-6)) / np.where(size, size, 1)
-    weakest = np.linalg.svd(jacobian, compute_uv=False)[-1] * (len(jacobian) <= len(x))
+    weakest = scipy.linalg.svdvals(jacobian)[-1] if len(jacobian) <= len(x) else 0
     note = f"the Jacobian has rank {np.linalg.matrix_rank(jacobian, 1e-6)} of {len(jacobian)}"
-    finding = judge(1 / weakest if weakest else np.inf, 1e6, note)
+    finding = compare(1 / weakest if weakest else np.inf, 1e6, note)
     return Check("The functions extend to coordinates", "Proposition 12", *finding)
 
 
@@ -137,9 +141,9 @@ def _blocks(evidence: Evidence) -> tuple[list[Array], bool]:
     blocks = [scipy.linalg.orth(known.T, evidence.floor).T]
     states = seen_by(evidence, outputs=False, states=True)
     both = seen_by(evidence, states=True) if len(evidence.W) else states
-    blur = np.fmax(states.tolerance / states.margin, SAFETY * evidence.output_error)
+    angle_error = np.fmax(states.tolerance / states.margin, SAFETY * evidence.output_error)
     added = scipy.linalg.svdvals(evidence.W - evidence.W @ states.basis.T @ states.basis)
-    with_outputs = states.dimension + np.sum(added > blur)
+    with_outputs = states.dimension + np.sum(added > angle_error)
     for rows, total in (
         (states.basis, states.dimension),
         (evidence.W, with_outputs),
@@ -149,5 +153,8 @@ def _blocks(evidence: Evidence) -> tuple[list[Array], bool]:
         rest = scipy.linalg.null_space(done).T
         new = np.linalg.svd(rows @ rest.T, full_matrices=False).Vh @ rest
         blocks.append(new[: max(total - len(done), 0)])
-    clear = with_outputs <= both.dimension and not ((added > blur) & (added < 2 * blur)).any()
+    clear = (
+        with_outputs <= both.dimension
+        and not ((added > angle_error) & (added < 2 * angle_error)).any()
+    )
     return blocks, bool(states.decided and both.decided and clear)

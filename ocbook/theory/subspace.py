@@ -66,7 +66,7 @@ class Subspace(Result):
             {
                 "dimension": self.dimension if self.decided else f"{self.dimension} (undecided)",
                 "doubt": self.doubt or "none, but modes below the tolerance go unseen",
-                "eigenvalues": listed(tuple(f"{value:.4g}" for value in self.eigenvalues)),
+                "eigenvalues": listed(tuple(map(_written, self.eigenvalues))),
                 "readings needed": self.delays,
                 "margin, tolerance": f"{self.margin:.2g}, {self.tolerance:.2g}",
             }
@@ -97,7 +97,8 @@ def observable_subspace(K: ArrayLike, W_h: ArrayLike, tolerance: float = 1e-10) 
     if not 0 < tolerance < 1:
         raise ValueError(f"tolerance must lie between 0 and 1, but is {tolerance!r}.")
     scale = _units(K)
-    A, W = K * scale[:, None] / scale, unit_rows(unit_rows(W_h) / scale)
+    A = K * scale[:, None] / scale
+    W = unit_rows(unit_rows(W_h) / scale)
     unit = A / (np.linalg.norm(A, 2) or 1)
     strengths: list[float] = []
     rows = _without_hidden_modes(unit, W, tolerance, strengths)
@@ -111,9 +112,15 @@ def observable_subspace(K: ArrayLike, W_h: ArrayLike, tolerance: float = 1e-10) 
     return Subspace(basis.T, K_o, W_h @ basis, tuple(ranks), margin, tolerance, doubt)
 
 
+def _written(value: complex) -> str:
+    return f"{value:.4g}".replace("j", "i") if value.imag else f"{value.real:.4g}"
+
+
 def _units(K: Array) -> Array:
     """Scales for ψ that shrink K's huge entries. Balancing would also inflate its errors."""
-    gains, scale = np.abs(K) / max(np.abs(np.linalg.eigvals(np.abs(K))).max(), 1), np.ones(len(K))
+    radius = np.abs(np.linalg.eigvals(np.abs(K))).max()
+    gains = np.abs(K) / max(radius, 1)
+    scale = np.ones(len(K))
     for _ in K:
         scale = np.maximum(scale, (scale[:, None] * gains).max(axis=0))
     return scale
@@ -121,7 +128,8 @@ def _units(K: Array) -> Array:
 
 def _without_hidden_modes(K: Array, W: Array, tolerance: float, strengths: list[float]) -> Array:
     """Orthonormal rows that annihilate every v with K v ≈ λ v and W v ≈ 0."""
-    rows, margins = np.eye(len(K)), [0.0]
+    rows = np.eye(len(K))
+    margins = [0.0]
     while len(rows) and min(margins) <= tolerance:
         margins = []
         for value in np.linalg.eigvals(rows @ K @ rows.T):
@@ -133,7 +141,8 @@ def _without_hidden_modes(K: Array, W: Array, tolerance: float, strengths: list[
                 if singular[-1] <= tolerance:
                     # A complex v takes its conjugate with it.
                     _, parts, frame = np.linalg.svd([Vh[-1].real, Vh[-1].imag])
-                    rows = frame[1 + (value.imag * parts[-1] > tolerance) :] @ rows
+                    hidden = 2 if value.imag * parts[-1] > tolerance else 1
+                    rows = frame[hidden:] @ rows
         strengths.extend(margins)
     return rows
 
@@ -142,13 +151,16 @@ def _staircase(
     K: Array, W: Array, tolerance: float, strengths: list[float]
 ) -> tuple[Array, list[int]]:
     """Orthonormal rows for W, then for what W K adds, and so on; and the running count."""
-    rows, rest, ranks = np.empty((0, len(K))), np.eye(len(K)), []
+    rows = np.empty((0, len(K)))
+    rest = np.eye(len(K))
+    ranks = []
     while len(rest):
         _, singular, frame = np.linalg.svd(W @ rest.T)
         strengths.extend(singular)
         new, rest = np.split(frame @ rest, [int(np.sum(singular > tolerance))])
         if not len(new):
             break
-        rows, W = np.vstack([rows, new]), new @ K
+        rows = np.vstack([rows, new])
+        W = new @ K
         ranks.append(len(rows))
     return rows, ranks

@@ -5,8 +5,8 @@ from __future__ import annotations
 from ocbook.data.trajectories import Trajectories
 from ocbook.theory import affine, closure, conjugacy, observability, outputs, sequential
 from ocbook.theory.evidence import Evidence
-from ocbook.theory.samples import Koopman
 from ocbook.theory.verdicts import Checks
+from ocbook.theory.windows import Koopman
 
 
 def check_model(model: Koopman, data: Trajectories) -> Checks:

@@ -50,9 +50,10 @@ class Check(Result):
 
 @dataclass(frozen=True, repr=False, init=False)
 class Checks(Result):
-    """Several ``checks``, labelled by their sources or by the keys of a dict.
+    """Several checks. Loop over them, or look one up by its label.
 
-    Loop over them, or look one up by its label.
+    Args:
+        checks: They are labelled by their sources, or by the keys of a dict.
 
     >>> system = oc.systems.FiniteClosure()
     >>> checks = oc.theory.Checks({"exact": oc.theory.check_closure(system, system.simulate(20))})
@@ -96,7 +97,8 @@ class Checks(Result):
             text = f"Tested: {row.statement}"
             if row.residual:
                 text += f". Residual {row.residual}, threshold {row.threshold or 'unknown'}"
-            text += f" ({row.note})" * bool(row.note)
+            if row.note:
+                text += f" ({row.note})"
             items += f"<li><b>{escape(str(label))}: {row.verdict}</b><br>{escape(text)}.</li>"
         return f"<ul>{items}</ul>"
 
@@ -106,9 +108,9 @@ def unmet(note: str) -> Finding:
     return "hypothesis not met", np.nan, np.nan, note
 
 
-def judge(residual: float, threshold: float, note: str = "", doubt: str = "") -> Finding:
+def compare(residual: float, threshold: float, note: str = "", doubt: str = "") -> Finding:
     """Compare the two numbers. A ``doubt`` is a reason not to trust the comparison."""
-    verdict: Verdict = "holds" if residual <= threshold else "fails"
     if doubt or np.isnan(residual + threshold):
-        verdict, note = "undecided", doubt or "too few consecutive readings"
-    return verdict, float(residual), float(threshold), note
+        reason = doubt or "too few consecutive readings"
+        return "undecided", float(residual), float(threshold), reason
+    return "holds" if residual <= threshold else "fails", float(residual), float(threshold), note

@@ -30,12 +30,13 @@ class Whitening:
     def of(cls, psi: Array) -> Whitening:
         """With (ψ − centre) / scale = U Σ Vᵀ over N samples, z is √N times a row of U."""
         mean, scale = mean_and_scale(psi)
-        centre = np.append(mean[:-1], 0) * (psi[:, -1] == 1).all()
+        centre = np.append(mean[:-1], 0) if (psi[:, -1] == 1).all() else np.zeros_like(mean)
         _, singular, Vt = np.linalg.svd((psi - centre) / scale, full_matrices=False)
         rank = max(np.sum(singular > DEPENDENT * singular[0]), 1)
         sizes = np.maximum(singular[:rank, None], DEPENDENT) / np.sqrt(len(psi))
         offset = np.abs(centre / scale).max(initial=sizes[0, 0])
-        forward, back = Vt[:rank] / sizes / scale, (Vt[:rank] * sizes * scale).T
+        forward = Vt[:rank] / sizes / scale
+        back = (Vt[:rank] * sizes * scale).T
         return cls(centre, forward, back, offset / sizes[-1, 0])
 
     def __call__(self, psi: Array) -> Array:

@@ -30,7 +30,10 @@ def test_the_printed_signs_fail():
         np.linspace(-1, 3, 9)[:, None],
     )
     new_K, new_W = theory.affine_transform(K, W_h, 2, 1, 3, 5)
-    assert theory.check_representation(theory.Representation(new_K, new_W, lift), data)
+    assert (
+        theory.check_representation(theory.Representation(new_K, new_W, lift), data).verdict
+        == "holds"
+    )
     printed_K = [[0.5, 0, 0.5], [0.125, 0.25, 0.125], [0, 0, 1]]
     for printed in ((printed_K, new_W), (new_K, [[1.5, 3, 6.5]])):
         check = theory.check_representation(theory.Representation(*printed, lift), data)
@@ -62,7 +65,7 @@ def test_extreme_scales_are_not_singular(system):
 
 
 def test_standardising(system, runs):
-    assert theory.check_standardising(system, runs)
+    assert theory.check_standardising(system, runs).verdict == "holds"
     other = oc.systems.FiniteClosure(a=0.8)
     assert theory.check_standardising(other, runs).verdict == "hypothesis not met"
 

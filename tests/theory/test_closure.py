@@ -19,7 +19,7 @@ def test_example_15_closes_for_all_parameters(system):
 
 def test_exact_operator_holds(system, runs):
     for check in (theory.check_independence, theory.check_closure, theory.check_representation):
-        assert check(system, runs)
+        assert check(system, runs).verdict == "holds"
 
 
 def test_a_wrong_entry_fails_although_the_dictionary_closes(system, runs):
@@ -30,7 +30,7 @@ def test_a_wrong_entry_fails_although_the_dictionary_closes(system, runs):
         theory.Representation(system.K, 1.0001 * system.W_h, system.lift),
     ):
         assert theory.check_representation(wrong, runs).verdict == "fails"
-        assert theory.check_closure(wrong, runs)
+        assert theory.check_closure(wrong, runs).verdict == "holds"
         assert theory.check_observable_decomposition(wrong, runs).verdict != "holds"
 
 
@@ -56,7 +56,7 @@ def test_dependent_observables():
     data = theory.simulate(lambda x: x / 2, None, np.linspace(-1, 1, 9)[:, None])
     twice = theory.Representation([[0, 0.5], [0, 0.5]], [1, 0], lambda x: np.hstack([x, x]))
     assert theory.check_independence(twice, data).verdict == "fails"
-    assert theory.check_representation(twice, data)
+    assert theory.check_representation(twice, data).verdict == "holds"
     lopsided = theory.Representation([[0.6, 0], [0, 0.4]], [1, 0], twice.lift)
     assert theory.check_representation(lopsided, data).verdict == "fails"
 
@@ -70,6 +70,6 @@ def test_few_samples_prove_nothing(system):
 def test_an_output_read_only_at_the_end_of_each_run_is_checked(system, runs):
     ends = [np.vstack([np.nan * y[:-1], y[-1:]]) for y in runs.outputs]
     data = replace(runs, outputs=ends)
-    assert theory.check_representation(system, data)
+    assert theory.check_representation(system, data).verdict == "holds"
     wrong = theory.Representation(system.K, 2 * system.W_h, system.lift)
     assert theory.check_representation(wrong, data).verdict == "fails"

@@ -10,7 +10,7 @@ def first(x):
 
 
 def test_conjugacy(system, runs):
-    assert theory.check_conjugacy(first, lambda z: 0.9 * z, runs)
+    assert theory.check_conjugacy(first, lambda z: 0.9 * z, runs).verdict == "holds"
     assert theory.check_conjugacy(system.output, lambda z: -0.72 * z, runs).verdict == "fails"
 
 
@@ -34,7 +34,7 @@ def test_pullback(runs, eigenvalue, rate, verdict):
 def test_a_vanishing_pullback_is_no_eigenfunction(linear):
     data = linear(np.diag([0.5, 0.3]), [[1, 0]])[1]
     H, g = (lambda x: x * [1, 0]), (lambda z: z * [0.5, 0.7])
-    assert theory.check_conjugacy(H, g, data)
+    assert theory.check_conjugacy(H, g, data).verdict == "holds"
     assert theory.check_pullback(lambda z: z[:, 1], 0.7, H, g, data).verdict == "hypothesis not met"
 
 

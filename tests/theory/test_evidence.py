@@ -48,7 +48,7 @@ def test_noise_does_not_hide_a_conserved_total(error):
     model = oc.fit_direct(data, oc.Polynomial(1))
     independence = theory.check_independence(model, data)
     assert (independence.verdict, independence.note) == ("fails", "rank 3 of 4")
-    assert theory.check_closure(model, data)
+    assert theory.check_closure(model, data).verdict == "holds"
 
 
 @pytest.mark.parametrize("finer", [1, 10, 100])
@@ -72,7 +72,7 @@ def test_readings_are_a_time_scale_apart_and_lack_the_inputs_however_fine_the_sa
     )
     data = oc.Trajectories(x[..., None], 2 * x[..., None], inputs=u[..., None])
     evidence = Evidence(oc.fit_direct(data, oc.Polynomial(1)), data)
-    assert evidence.pace == 300
+    assert evidence.lag == 300
     first, *_, last = evidence.readings(3)
     read = ~np.isnan(last)
     np.testing.assert_allclose(last[read], 0.999**600 * first[read], atol=1e-9)

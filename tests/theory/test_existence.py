@@ -74,7 +74,12 @@ def test_bad_arguments():
 
 
 def test_products_of_monomials():
-    assert theory.check_monomial_products([[1, 0], [0, 1], [2, 0], [1, 1], [0, 2]], up_to=2)
-    assert theory.check_monomial_products([[0, 0]])
+    assert (
+        theory.check_monomial_products([[1, 0], [0, 1], [2, 0], [1, 1], [0, 2]], up_to=2).verdict
+        == "holds"
+    )
+    assert theory.check_monomial_products([[0, 0]]).verdict == "holds"
     assert theory.check_monomial_products([[1, 0], [0, 1], [2, 0], [0, 2]], up_to=2).residual == 1
     assert theory.check_monomial_products([[1], [2]]).verdict == "fails"
+    gap = theory.check_monomial_products([[0, 1], [2, 0], [0, 2], [0, 3]], up_to=3)
+    assert gap.note == "x₁² x₂ is missing"

@@ -21,9 +21,9 @@ def test_fewest_delays(sensed, W_h, ranks):
     model, data = sensed(W_h)
     assert theory.observable_subspace(model.K, W_h).ranks == ranks
     assert theory.observable_subspace_from_data(model, data).ranks == ranks
-    assert theory.check_observable_decomposition(model, data)
-    assert theory.check_delay_conjugacy(model, data)
-    assert theory.check_delay_conjugacy(model, data, len(ranks) + 2)
+    assert theory.check_observable_decomposition(model, data).verdict == "holds"
+    assert theory.check_delay_conjugacy(model, data).verdict == "holds"
+    assert theory.check_delay_conjugacy(model, data, len(ranks) + 2).verdict == "holds"
     assert theory.check_delay_conjugacy(model, data, len(ranks) - 1).verdict == "fails"
     expected = "holds" if ranks[-1] == 5 else "hypothesis not met"
     assert theory.check_reconstruction(model, data).verdict == expected
@@ -68,7 +68,7 @@ def test_a_shifted_output_also_sees_the_constant(runs, shift):
     found = theory.observable_subspace_from_data(model, data)
     np.testing.assert_allclose(found.eigenvalues, [1, *SEEN], atol=1e-4)
     assert theory.sequential_form(model, data).sizes == (1, 1, 1)
-    assert theory.check_sequential_form(model, data)
+    assert theory.check_sequential_form(model, data).verdict == "holds"
 
 
 @pytest.mark.parametrize("dictionary", [oc.Compressed(3), oc.Neural(3)])
@@ -79,6 +79,30 @@ def test_learned_models_of_example_15(system, dictionary):
     np.testing.assert_allclose(found.eigenvalues, SEEN, atol=0.01)
     assert theory.sequential_form(model, test).sizes == (1, 1, 1)
     assert theory.check_output_dynamics(model, test).verdict == "fails"
+
+
+@pytest.mark.parametrize("noise", [0, 1e-6, 1e-5, 1e-4])
+@pytest.mark.parametrize("offset", [0, 50])
+def test_every_check_counts_the_same_dimensions(system, noise, offset):
+    """Example 15's sensor sees three modes, and with an offset the constant too."""
+    data = system.simulate(100, seed=100).with_noise(noise)
+    train, test = replace(data, outputs=[y + offset for y in data.outputs]).split((1, 1))
+    model = oc.fit_direct(train, oc.Polynomial(3), automatic=False)
+    checks = theory.check_model(model, test)
+    revealed = "4 of 10 dimensions" if offset else "3 of 10 dimensions"
+    assert revealed in checks["Theorem 6, (16)"].note
+    assert revealed in checks["Corollary 8"].note
+    assert ("constant is known" in checks["Corollary 8"].note) == (offset == 0)
+
+
+@pytest.mark.parametrize("offset", [0, 5])
+def test_two_readings_and_the_constant_determine_an_oscillator(offset):
+    starts = np.random.default_rng(0).normal(size=(20, 2))
+    turn = np.array([[0.8, 0.5], [-0.5, 0.8]])
+    data = theory.simulate(lambda x: x @ turn, lambda x: x[:, 0] + offset, starts, 12)
+    model = oc.fit_direct(data, oc.Polynomial(1), automatic=False)
+    found = [theory.check_reconstruction(model, data, delays).verdict for delays in (1, 2, 3)]
+    assert found == ["hypothesis not met", "holds", "holds"]
 
 
 def test_noise_is_not_taken_for_a_mode(system):

@@ -36,13 +36,13 @@ def test_known_output_dynamics(system):
 
 
 def test_low_rank_does_not_decide_whether_outputs_close(linear, system, runs):
-    assert theory.check_output_dynamics(*linear(A, C))
-    assert theory.check_output_dynamics(*linear(*LOW_RANK))
+    assert theory.check_output_dynamics(*linear(A, C)).verdict == "holds"
+    assert theory.check_output_dynamics(*linear(*LOW_RANK)).verdict == "holds"
     assert theory.check_output_dynamics(system, runs).verdict == "fails"
 
 
 def test_the_inclusion_is_strict_only_for_some_sensors(sensed):
-    assert theory.check_outputs_in_state_span(*sensed([0, 0, 1, 0, 0]))
+    assert theory.check_outputs_in_state_span(*sensed([0, 0, 1, 0, 0])).verdict == "holds"
     assert theory.check_outputs_in_state_span(*sensed([0, 0, 0, 1, 0])).verdict == "fails"
 
 

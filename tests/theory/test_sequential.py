@@ -18,7 +18,8 @@ def test_a_mixed_dictionary_is_sorted_into_blocks(system, runs, seed):
     np.testing.assert_allclose([*form.K[:3, 3:].ravel(), form.W_h[0, 4]], 0, atol=1e-9)
     np.testing.assert_allclose(np.sort(np.linalg.eigvals(form.K[:3, :3])), [-0.8, 0.81, 0.9])
     np.testing.assert_allclose(np.sort(np.linalg.eigvals(form.K[3:, 3:])), [-0.72, 0.729])
-    assert theory.check_representation(form, runs) and theory.check_sequential_form(mixed, runs)
+    assert theory.check_representation(form, runs).verdict == "holds"
+    assert theory.check_sequential_form(mixed, runs).verdict == "holds"
 
 
 @pytest.mark.parametrize(
@@ -32,7 +33,7 @@ def test_the_sensor_decides_the_blocks(sensed, W_h, sizes, unused):
 def test_an_open_dictionary_may_hold_a_closed_one(runs):
     form = theory.sequential_form(oc.fit_direct(runs, oc.Polynomial(3)), runs)
     assert (form.sizes, form.unused) == ((1, 1, 1), 4)
-    assert theory.check_representation(form, runs)
+    assert theory.check_representation(form, runs).verdict == "holds"
 
 
 def test_a_repeated_state_counts_once():
@@ -52,8 +53,8 @@ def test_nothing_follows_for_an_inexact_fit(system, runs):
 
 
 def test_independent_differentials_give_coordinates(system):
-    assert theory.check_coordinates(system.output, [1, 2])
-    assert theory.check_coordinates(lambda x: x * [1e-9, 1e6], [1e-9, 1e6])
+    assert theory.check_coordinates(system.output, [1, 2]).verdict == "holds"
+    assert theory.check_coordinates(lambda x: x * [1e-9, 1e6], [1e-9, 1e6]).verdict == "holds"
     for functions, point in (
         (system.output, [0, 0]),
         (lambda x: x[:, :1] ** [1, 2], [1, 2]),

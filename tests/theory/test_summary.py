@@ -83,8 +83,11 @@ def test_an_inexact_fit_confirms_nothing_false(dt, steps, degree):
 
 def test_the_table_shows_every_check(system, runs):
     checks = theory.check_model(system, runs)
-    assert not checks and len(checks.to_frame()) == len(checks.checks)
-    assert "hypothesis not met" in repr(checks) and "n_o = 3" in checks._repr_html_()
+    verdicts = checks.to_frame().verdict
+    assert verdicts[verdicts != "holds"].to_dict() == EXAMPLE_15 and not checks
+    assert (
+        "hypothesis not met" in repr(checks) and "reveal 3 of 5 dimensions" in checks._repr_html_()
+    )
 
 
 def test_cases_can_be_labelled(system, runs):

@@ -1,4 +1,4 @@
-"""The samples on which a model is checked."""
+"""The windows on which a model is checked."""
 
 from __future__ import annotations
 
@@ -37,10 +37,12 @@ def windows_of(model: Koopman, data: Trajectories) -> Windows:
             "Give one row per output."
         )
     else:
-        windows, names = Windows.of(data), numbered("x", len(data.state_names))
+        windows = Windows.of(data)
+        names = numbered("x", len(data.state_names))
         # Functions written by hand know their states only as x1, x2, …
         given = data.state_names if sorted(data.state_names) == sorted(names) else names
-        windows = replace(windows, x=windows.x[:, [*map(given.index, names)]], u=windows.u[:, :0])
+        order = [given.index(name) for name in names]
+        windows = replace(windows, x=windows.x[:, order], u=windows.u[:, :0])
     if not len(windows.pairs):
         raise ValueError("No run is long enough for one step of K. Give longer runs.")
     return windows
