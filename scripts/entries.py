@@ -33,6 +33,9 @@ SHARED = {
     "channels": "The names of the states and outputs to show.",
     "tolerance": "The largest relative residual that still counts as zero.",
     "extrapolate": "Whether to accept a parameter outside the training range.",
+    "t": "The time.",
+    "changes": "Other values for its parameters, by name.",
+    "samples": "The fewest samples that are kept.",
     "mu": "The parameter: a number, or a vector (q,).",
     "input_func": "The inputs, as a function of time that returns (m,) values.",
 }
@@ -126,20 +129,21 @@ def entry(name: str, value: Any, kind: str = "function") -> str:
 
 
 def _listed(items: Iterable[tuple[str, str, str]]) -> str:
-    return "\n".join(
-        f"- **{name}**" + f" ({kind})" * bool(kind) + f" – {said}" * bool(said)
-        for name, kind, said in items
-    )
+    lines = []
+    for name, kind, said in items:
+        line = f"- **{name}** ({kind})" if kind else f"- **{name}**"
+        lines.append(f"{line} – {said}" if said else line)
+    return "\n".join(lines)
 
 
 def _parameters(value: Any) -> Iterator[tuple[str, str, str]]:
     """Neighbours of one type that share their description share a line."""
     lines: list[tuple[str, str, str]] = []
     for parameter in parameters(value):
-        name, kind = parameter.name, described(parameter.annotation, value)
-        is_named = re.search(rf"\b{name}\b", Docstring.of(value).prose)
-        said = about(value, parameter) or ("See above." if is_named else "")
-        if lines and lines[-1][1:] == (kind, said):
+        name = parameter.name
+        kind = described(parameter.annotation, value)
+        said = about(value, parameter)
+        if lines and said and lines[-1][1:] == (kind, said):
             name = f"{lines.pop()[0]}, {name}"
         lines.append((name, kind, said))
     yield from lines
@@ -171,5 +175,5 @@ def _origins(value: type) -> Iterator[str]:
         yield f"It also has all that {link(names[bases[0]])} has."
     if is_result(value):
         links = [link(maker) for maker in makers(value)]
-        more = " and others" * (len(links) > MOST_MAKERS)
+        more = " and others" if len(links) > MOST_MAKERS else ""
         yield f"Returned by {', '.join(links[:MOST_MAKERS])}{more}."

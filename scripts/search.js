@@ -6,14 +6,25 @@ const EXCERPT = 240; // characters
 const LEAD_IN = 60; // of which so many precede the first match
 const MOST_RESULTS = 50;
 
+// One spelling for each word: no accents, and British endings.
+const spelt = (word) =>
+  word
+    .toLowerCase()
+    .normalize("NFD")
+    .replace(/\p{M}/gu, "")
+    .replace(/(?<=\w{3}[iy])z(?=e|ing|ation)/, "s")
+    .replace(/(?<=behavi|col|neighb|fav)or/, "our")
+    .replace(/(?<=model|label)(?=ed|ing)/, "l")
+    .replace(/^center/, "centre");
+
 function showResults(sections) {
   const typed = new URLSearchParams(location.search).get("q");
-  const query = typed.trim().replace(/^oc(book)?\./, "");
+  const query = typed.trim().replace(/^oc(book)?\./, "").replace(/\be-dmd\b/i, "EDMD");
   const stemmer = new Stemmer();
   const stems = new Map();
   const stem = (word) => stems.get(word) ?? stems.set(word, stemmer.stemWord(word)).get(word);
   const words = (text) => {
-    const all = text.toLowerCase().match(WORD) ?? [];
+    const all = (text.match(WORD) ?? []).map(spelt);
     const telling = all.filter((word) => !stopwords.includes(word));
     return telling.length ? telling : all;
   };
@@ -28,17 +39,20 @@ function showResults(sections) {
     return holdsAll(found) ? found.filter(isAsked).length / found.length : 0;
   };
 
-  function score({ title, defines, text }) {
+  function score({ address, title, defines, text }) {
     const found = words(`${title} ${text}`);
     if (!asked.length || !holdsAll(found)) return 0;
     const phrases = found.filter((_, at) => holdsAll(found.slice(at, at + asked.length))).length;
     const isEntry = !title.includes(" ") && `.${title}`.endsWith(`.${query}`);
     const defined = Math.max(0, ...defines.map(share));
-    return 1 + Math.log1p(phrases) + 10 * share(title) + 6 * defined + 10 * isEntry;
+    const isReference = address.includes("#ocbook.");
+    // An entry's name is a weaker sign than a heading, unless it was typed as a name.
+    const named = isReference && query.includes(" ") ? 4 : 10;
+    return 1 + Math.log1p(phrases) + named * share(title) + 6 * defined + 10 * isEntry;
   }
 
   function excerpt(text) {
-    const matches = [...text.matchAll(WORD)].filter(([word]) => isAsked(word.toLowerCase()));
+    const matches = [...text.matchAll(WORD)].filter(([word]) => isAsked(spelt(word)));
     const together = (first) =>
       holdsAll(words(text.slice(first.index, first.index + EXCERPT - LEAD_IN)));
     const first = (matches.find(together) ?? matches[0])?.index ?? 0;

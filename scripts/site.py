@@ -48,7 +48,9 @@ def write_site(runs: list[Run], folder: Path, *, strict: bool, toc: str | None =
             staged.with_suffix(".md").write_text(text, encoding="utf-8")
 
     command = [str(Path(sys.executable).with_name("jupyter-book")), "build", str(source)]
-    command += ["--path-output", str(folder), "-q", "-n", *["-W", "--keep-going"] * strict]
+    command += ["--path-output", str(folder), "-q", "-n"]
+    if strict:
+        command += ["-W", "--keep-going"]
     built = subprocess.run(command, capture_output=True, text=True)
     complaints = built.stderr.partition("Traceback (most recent call last)")[0] or built.stderr
     if built.returncode:
@@ -67,4 +69,7 @@ def write_site(runs: list[Run], folder: Path, *, strict: bool, toc: str | None =
 def _anchors(run: Run) -> dict[str | None, str]:
     """The HTML id of each label on the page."""
     labels = (label for cell in run.notebook.cells for label in LABEL.finditer(cell.source))
-    return {label[1]: "equation-" * label[0].startswith("$$") + label[1] for label in labels}
+    return {
+        label[1]: f"equation-{label[1]}" if label[0].startswith("$$") else label[1]
+        for label in labels
+    }

@@ -1,10 +1,15 @@
-// Shows what scrolls sideways, prints solutions, and completes the installation commands.
+// Shows what scrolls sideways, closes the drawers, prints solutions, and completes the commands.
 "use strict";
 
 document.addEventListener("DOMContentLoaded", () => {
-  const BOXES = "pre, div.math mjx-container, .pst-scrollable-table-container, .text_html";
+  const BOXES = "pre, div.math mjx-container, .pst-scrollable-table-container, .text_html, .wide";
   const article = document.querySelector("article");
   if (!article) return;
+
+  // A link within the page loads nothing, so the theme would leave its drawer open.
+  document.addEventListener("click", ({ target }) => {
+    target.closest?.("a[href]")?.closest("dialog")?.close();
+  });
 
   // Fade the edge behind which there is more.
   function fade(box) {

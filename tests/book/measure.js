@@ -50,7 +50,16 @@ async ({ functions }) => {
   const cells = all(".cell_output :is(th, td)").map((cell) => cell.textContent.trim());
   const names = cells.flatMap((text) => text.match(PYTHON) ?? []);
 
+  // Labels are drawn at 10 points and 120 dots to the inch, in a file of twice that.
+  const labelHeight = (image) => ((10 * 240) / 72) * (image.width / image.naturalWidth);
+  const figures = all(".cell_output img");
+  const CODE = /\(\d+,( \d+,?)*\)(?!:)|\w=\w|\b[a-zA-Zφψ]_\w+|\d[+-][\d.]+j/g;
+  const findings = all(".cell_output li").filter((item) => item.textContent.includes("Tested:"));
+
   return {
+    "small labels": figures.filter((image) => labelHeight(image) < 9.5).map((image) => image.alt),
+    "code in a check": findings.flatMap((item) => item.lastChild.textContent.match(CODE) ?? []),
+    "empty pointer": all(".field-list").flatMap((list) => list.textContent.match(/See above/g) ?? []),
     "broken maths": [
       ...all('mjx-merror, [mathcolor="red"]').map((error) => error.textContent),
       ...(prose.textContent.match(/.{0,30}(\$|\\[a-zA-Z(\[]).{0,30}/g) ?? []),

@@ -53,6 +53,28 @@ def test_a_term_leads_with_its_definition(tab, site, query, address):
     assert results(tab, site, query)[0][0] == site + address
 
 
+@pytest.mark.parametrize(
+    ("query", "page"),
+    [
+        ("finite closure", "examples/finite-closure"),
+        ("EDMD", "theory/dmd-to-koopman"),
+        ("E-DMD", "theory/dmd-to-koopman"),
+        ("Hankel", "theory/observability"),
+        ("delay embedding", "theory/observability"),
+        ("install", "book/index"),
+        ("installation", "book/index"),
+        ("standardize", "theory/standardising"),
+        ("linearization", "theory/existence"),
+        ("Mezic", "reference/bibliography"),
+        ("Mezić", "reference/bibliography"),
+        ("autoregressive", "reference/notation"),
+        ("NARX", "reference/notation"),
+    ],
+)
+def test_search_finds_what_readers_type(tab, site, query, page):
+    assert any(page in address for address, _ in results(tab, site, query)[:4])
+
+
 def test_search_works_from_disk_and_says_when_nothing_matches(tab):
     home = f"{(ROOT / '_build' / 'html').as_uri()}/"
     assert results(tab, home, "resonator")

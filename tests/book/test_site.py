@@ -9,6 +9,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import nbformat
 import pytest
+from playwright.sync_api import expect
 
 from scripts.pages import ROOT, contents
 from scripts.public import public_names
@@ -104,6 +105,36 @@ def test_the_mobile_menu_opens_and_leads_to_a_chapter(tab, site):
     tab.locator(".primary-toggle:visible").click()
     tab.locator("dialog[open] a", has_text="A first fit").click()
     tab.wait_for_url(f"{site}book/start/first-fit.html")
+
+
+def test_the_contents_drawer_closes_on_the_section_that_is_picked(tab, site):
+    tab.goto(f"{site}book/start/first-fit.html")
+    tab.locator(".secondary-toggle:visible").click()
+    tab.locator("dialog[open] a", has_text="Where it fails").click()
+    expect(tab.locator("dialog[open]")).to_have_count(0)
+    tab.wait_for_timeout(500)  # closing returns the focus, which could scroll back
+    expect(tab.locator("#where-it-fails > h2")).to_be_in_viewport()
+    tab.locator(".secondary-toggle:visible").click()
+    expect(tab.locator("dialog[open] a", has_text="By hand")).to_be_visible()
+
+
+def test_the_checks_of_one_model_count_the_same_dimensions(tab, site):
+    tab.goto(f"{site}book/theory/direct-and-sequential.html")
+    text = tab.locator("#checking-a-model-of-your-own").text_content()
+    counts = re.findall(r"(\d+ of \d+) dimensions", text)
+    assert len(counts) == 2 and len(set(counts)) == 1
+
+
+def test_the_clock_gives_its_parameters(tab, site):
+    tab.goto(f"{site}book/examples/clock.html")
+    shown = re.findall(r"[\d.]+", tab.locator("#the-circuit table").inner_text())
+    assert {"50", "30", "0.04", "0.004", "0.5", "1.5", "1.08"} <= set(shown)
+
+
+@pytest.mark.parametrize("name", [page.name for page in PAGES if "<!-- needs the" in page.text])
+def test_a_chapter_that_downloads_data_says_so_at_its_top(tab, site, name):
+    tab.goto(f"{site}{name}.html")
+    assert "download" in " ".join(tab.locator("article > section > p").all_text_contents())
 
 
 def test_every_part_of_a_title_toggles_its_own_solution_alone(tab, site):
@@ -208,6 +239,15 @@ def fragment(publish, tmp_path):
             f'<div style="overflow: auto; white-space: pre">{"x" * 300}</div>',
             ["scrolls unannounced"],
         ),
+        (
+            '<div class="cell_output"><img alt="A" width="300" src="{}"></div>'.format(
+                DOT.replace("'1'", "'2000'")
+            ),
+            ["small labels"],
+        ),
+        (OUTPUT.format("<li>Tested: the exponents (5,)</li>"), ["code in a check"]),
+        (OUTPUT.format("<li>Tested: ψ (delays=3)</li>"), ["code in a check"]),
+        ('<dl class="field-list">See above.</dl>', ["empty pointer"]),
         (OUTPUT.format(table("n_step", 1)), ["Python name in a table"]),
         (OUTPUT.format(table("fit_direct", 1, "diverged (at best diverged)")), ["stammering cell"]),
         (
