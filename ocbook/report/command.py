@@ -113,8 +113,6 @@ def _report(
 
 def read(reader: str, files: list[str], reading: dict[str, Any]) -> Trajectories:
     """The runs in these files, by ``read_table`` or ``read_wells``."""
-    if reader == "read_wells" and files[1:]:
-        raise ValueError(f"{files} are plate exports. Give one, and at most one more as --test.")
     source: Any = files if files[1:] else files[0]
     return (read_wells if reader == "read_wells" else read_table)(source, **reading)
 

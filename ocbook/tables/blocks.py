@@ -1,23 +1,27 @@
-"""The blocks of a plate reader's export: one channel each, with a time and wells for each read."""
+"""The blocks of a plate reader's export.
+
+Every layout comes down to one: a header that names wells, over a line for each read, which has a
+time. A block with a row for each well is turned, and grids are unrolled.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise, takewhile, zip_longest
+from itertools import pairwise
 
 import pandas as pd
 
-WELL = re.compile(r"([A-Pa-p])0?([1-9]|1\d|2[0-4])")
-TIME_HEADING = re.compile(r"(?i:(elapsed )?time|kinetic read|zeit|hour|minute|second)|t($|[ (\[_])")
-TIME = re.compile(r"-?\d[-+\d\s.,:/a-zETZ]*([AP]M)?")
-CLOCK = re.compile(r"\d+ ?s|\d+:\d\d:\d\d")  # a time, whatever its heading
-SPOT_LINE = re.compile(r"Time|Temp\S* \[|StDev|\d+;\d+")
-LEAD = 4  # the columns in which a row's title or well may stand
-PREAMBLE = 200  # the lines above a block that may name it
+from ocbook.tables import grids, layouts
+from ocbook.tables.captions import CLOCK, TEMPERATURE, TIME, titles_above, without_time
+from ocbook.tables.cells import NUMBER
+from ocbook.tables.header import TIME_HEADING
+from ocbook.tables.positions import LEAD, Lines, as_table, filled, grid_corners, well_name
 
-Lines = list[tuple[int, list[str]]]  # the rows that are not empty, with their numbers
+PREAMBLE = 200  # the lines above a block that may name it
+LABELS = re.compile(r"(?i)channel|wavelength|label")
+NO_READING = re.compile(r"(?i)cycle|kinetic|read|plate|barcode|date|c?o2|humid|index|unnamed")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,142 +31,188 @@ class Block:
     Attributes:
         titles: The lines of one cell just above it, or what else names its channel.
         header: Its wells and other headings.
-        time, readings: The cells, indexed by row number, or by column number if ``sideways``.
+        time, labels, readings: The cells, indexed by row number, or by column number if
+            ``sideways``. A label is the channel that a read names for itself, if any.
+        others: The headings of columns that look like readings, but name no well.
+        row: Where it starts.
     """
 
     titles: list[str]
     header: list[str]
     time: pd.Series
+    labels: pd.Series
     readings: pd.DataFrame
-    sideways: bool
-
-
-def well_name(cell: str) -> str:
-    """A1 for a01 and the like, and nothing for a cell that is no well."""
-    found = WELL.fullmatch(cell)
-    return found[1].upper() + found[2] if found else ""
-
-
-def grid_corners(lines: Lines, at: int) -> list[int]:
-    """Where the line ``at`` starts to number a plate's columns, with a row's letter below."""
-    if at + 1 == len(lines):
-        return []
-    cells, below = lines[at][1], lines[at + 1][1]
-    return [
-        k
-        for k, (letter, number) in enumerate(zip(below, cells[1:], strict=False))
-        if len(letter) == 1
-        and well_name(letter + number)
-        and [cell.lstrip("0") for cell in cells[k + 2 : k + 3]] == [str(int(number) + 1)]
-        and not re.fullmatch(r"[A-P]|\d+", cells[k])
-    ]
-
-
-def as_table(lines: Lines) -> pd.DataFrame:
-    """The lines by their numbers, filled out to one width."""
-    columns = zip_longest(*(cells for _, cells in lines), fillvalue="")
-    return pd.DataFrame(dict(enumerate(columns)), [number for number, _ in lines], dtype=object)
+    others: list[str]
+    row: int
+    sideways: bool = False
 
 
 def find_blocks(lines: Lines) -> list[Block]:
     """The kinetic blocks of one sheet. A channel that is wrapped after 96 wells is joined up."""
+    lines = layouts.usual(lines)
     blocks: list[Block] = []
-    for block in _blocks(_well_means(lines)):
+    for block in _blocks(lines):
         last = blocks[-1] if blocks else block
         same_reads = block.time.tolist() == last.time.tolist() and block.titles in ([], last.titles)
         if same_reads and last.readings.columns.intersection(block.readings.columns).empty:
             readings = last.readings.join(block.readings.set_axis(last.time.index))
-            blocks[-1] = replace(last, readings=readings)
+            blocks[-1] = replace(last, readings=readings, others=last.others + block.others)
         else:
             blocks.append(block)
+    if (reads := grids.unrolled(lines)) and (drawn := _block(reads, [])):
+        blocks.append(drawn)
     return blocks
 
 
 def _blocks(lines: Lines) -> Iterator[Block]:
     """Wells along a line head the reads below it. Wells down a column follow a line of times."""
     wells = [_first_well(cells) for _, cells in lines]
-    edges = [at for at in range(len(lines)) if wells[at] >= 0 or grid_corners(lines, at)]
+    end = 0
+    for at, place in enumerate(wells):
+        if at >= end and 0 <= place < LEAD:
+            top, stop = _sideways_extent(lines, wells, at)
+            turned = [*enumerate(as_table(lines[top:stop]).to_numpy().T.tolist(), 1)][place:]
+            if top < at and (block := _block(turned, lines[max(top - PREAMBLE, 0) : top])):
+                yield replace(block, row=lines[top][0], sideways=True)
+                wells[at:stop] = [-1] * (stop - at)
+            end = stop
+
+    edges: list[int] = []
+    for at, (_, cells) in enumerate(lines):
+        if grid_corners(lines, at) or wells[at] >= 0 and _is_header(cells):
+            # Samples may be called X1 and X2 under their wells, and a new page repeats its header.
+            names_samples = edges[-1:] == [at - 1] and _places(cells) == _places(lines[at - 1][1])
+            repeats = edges and cells == lines[edges[-1]][1] and _is_series(lines[at - 1][1])
+            if not names_samples and not repeats:
+                edges.append(at)
     for at, stop in pairwise([*edges, len(lines)]):
-        if 0 <= wells[at] < LEAD and wells[at - 1] != wells[at]:
-            top = at - len([*takewhile(_is_series, reversed(lines[max(at - LEAD, 0) : at]))])
-            end = next((k for k in range(at, len(lines)) if wells[k] != wells[at]), len(lines))
-            turned = [*enumerate(as_table(lines[top:end]).to_numpy().T.tolist(), 1)][wells[at] :]
-            if block := _block(turned, lines[max(top - PREAMBLE, 0) : top], sideways=True):
-                yield block
-                continue
+        body = [line for line in lines[at + 1 : stop] if line[1] != lines[at][1]]
         above = lines[max(at - PREAMBLE, 0) : at]
-        if wells[at] >= 0 and (block := _block(lines[at:stop], above, sideways=False)):
+        if wells[at] >= 0 and (block := _block([lines[at], *body], above)):
+            if well_name(block.header[-1]):
+                _refuse_spare_cells(body, block)
             yield block
 
 
 def _first_well(cells: list[str]) -> int:
     """Where a line first names a well, or -1. After a read's numbers, a name is only a note."""
-    first = next((k for k, cell in enumerate(cells) if WELL.fullmatch(cell)), -1)
-    return first if sum(cell[:1].isdigit() for cell in cells[: first + 1]) < 2 else -1
+    numbers = 0
+    for k, cell in enumerate(cells):
+        numbers += cell[:1].isdigit()
+        if numbers == 2:
+            break
+        if well_name(cell):
+            return k
+    return -1
 
 
-def _is_series(line: tuple[int, list[str]]) -> bool:
-    """Whether a line is one of cycles, times or temperatures."""
-    cells = [cell for cell in line[1] if cell]
-    return len(cells) > 2 and all(cell[0].isdigit() for cell in cells[-3:-1])
+def _places(header: list[str]) -> list[int]:
+    """The wells' places. Where no other well lies past row P, T1 is a thermometer."""
+    names = {k: name for k, cell in enumerate(header) if (name := well_name(cell))}
+    large = any(re.match(r"[Q-SU-Z]|A\D|T\d\d", name) for name in names.values())
+    return [k for k, name in names.items() if large or name[0] != "T"]
 
 
-def _block(lines: Lines, above: Lines, sideways: bool) -> Block | None:
-    """The reads under a header, up to two lines in succession that have no time."""
-    (_, header), *body = lines
-    wells = [k for k, cell in enumerate(header) if WELL.fullmatch(cell)]
-    width = max(k + 1 for k, cell in enumerate(header) if cell)
-    body = [(number, cells + [""] * (width - len(cells))) for number, cells in body]
-    lead, opening = range(wells[0]), [cells for _, cells in body[:LEAD]]
-    clocks = [k for k in range(width) if TIME_HEADING.match(header[k])] or [
-        k for k in lead if any((CLOCK if header[k] else TIME).fullmatch(row[k]) for row in opening)
-    ]
-    if not clocks:
+def _is_header(cells: list[str]) -> bool:
+    """Whether a line that names a well is more than a note about it."""
+    places = _places(cells)
+    if len(places) != 1:
+        return bool(places)
+    return not cells[0] or any(map(TIME_HEADING.match, cells))
+
+
+def _is_series(cells: list[str]) -> bool:
+    """Whether a line is one of cycles, times, temperatures or readings."""
+    cells = filled(cells)
+    return len(cells) > 2 and all(re.match(r"[-+.]?\d", cell) for cell in cells[-3:-1])
+
+
+def _sideways_extent(lines: Lines, wells: list[int], at: int) -> tuple[int, int]:
+    """The lines of times and labels above the first well, and all the rows of readings below."""
+    top = at
+    while top > max(at - 2 * LEAD, 0) and wells[top - 1] != wells[at]:
+        above, below = lines[top - 1][1], lines[top][1]
+        if not _is_series(above) and not LEAD <= len(filled(above)) >= len(filled(below)) - 1:
+            break
+        top -= 1
+    stop = at + 1
+    while stop < len(lines):
+        cells = lines[stop][1]
+        name = "".join(cells[wells[at] : wells[at] + 1])
+        other_readings = wells[stop] < 0 and name and _is_series(cells) and not _is_ancillary(name)
+        note = len(filled(cells)) == 1 and wells[stop + 1 : stop + 2] == [wells[at]]
+        if wells[stop] != wells[at] and not other_readings and not note:
+            break
+        stop += 1
+    return top, stop
+
+
+def _is_ancillary(heading: str) -> bool:
+    return any(kind.match(heading) for kind in (TIME_HEADING, TEMPERATURE, NO_READING))
+
+
+def _block(lines: Lines, above: Lines) -> Block | None:
+    """The reads under a header, if they have times."""
+    header = lines[0][1]
+    wells = _places(header)
+    table = as_table(lines).iloc[1:]
+    clock = _clock(as_table(lines[: 2 * LEAD]), wells) if wells else None
+    if clock is None:
         return None
-    timed = [bool(TIME.fullmatch(cells[clocks[0]])) for _, cells in body]
-    if sum(timed[:LEAD]) < 2:
+    time = table[clock[0]]
+    timed = time.map(TIME.fullmatch).notna().to_numpy()
+    if timed[: 2 * LEAD].sum() < 2:
         return None
-    first = timed.index(True)
-    untimed = (k for k in range(first, len(body)) if not any(timed[k : k + 2]))
-    table = as_table(body[first : next(untimed, None)])
-    spare = table.iloc[:, width:].map(lambda cell: str(cell)[:1].isdigit()).any(axis=1)
-    if not sideways and spare.any() and width == wells[-1] + 1:
-        raise ValueError(
-            f"Row {spare.idxmax()} has more cells than the {width} of its header. Look for a stray "
-            "separator, such as a decimal comma in a comma-separated file."
-        )
+    first = timed.argmax()
+    # Notes may interrupt the reads. They end at two lines with no time, after the last full read.
+    counts = table[wells].ne("").sum(axis=1).to_numpy()
+    last = max(k for k in range(len(table)) if timed[k] and 2 * counts[k] > counts[first] - 1)
+    stop = next((k for k in range(last, len(table)) if not timed[k : k + 2].any()), None)
+    table = table.iloc[first:stop]
+    reads = table[timed[first:stop]]
+
+    others = []
+    labels = pd.Series("", table.index, object)
+    for k in reversed(table.columns.difference([*wells, clock[0]])):
+        heading = "".join(header[k : k + 1])
+        cells = filled(reads[k].tolist())
+        numeric = 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(reads)
+        if k < wells[0] and (LABELS.match(heading) or reads[k].iloc[0][:1].isalpha()):
+            labels = table[k].map(lambda cell: without_time(cell)[0])
+        elif numeric and not _is_ancillary(heading) and (heading or k > wells[0]):
+            others.append(heading or f"number {k + 1}")
     readings = table[wells].set_axis([well_name(header[k]) for k in wells], axis=1)
-    time = table[clocks[0]].rename(header[clocks[0]] or "time")
-    return Block(_titles(above, header), header, time, readings, sideways)
+    time = table[clock[0]].rename(clock[1])
+    header = header[: max(k + 1 for k, cell in enumerate(header) if cell)]
+    return Block(titles_above(above, header), header, time, labels, readings, others, lines[0][0])
 
 
-def _titles(above: Lines, header: list[str]) -> list[str]:
-    """The lines of one cell above a block, else its temperature's heading, else its label."""
-    texts = [[cell for cell in cells if cell] for _, cells in above]
-    titles = [cells[0] for cells in takewhile(lambda cells: len(cells) == 1, reversed(texts))]
-    heading = [found[1] for cell in header if (found := re.fullmatch(r"T[^\x00-\x7f]+ (.+)", cell))]
-    labels = [cells[0][6:].strip() for cells in texts if cells[0].startswith("Label: ")]
-    # A wrapped block follows the last read, which a stopped run leaves as a lone 0:00:00.
-    titles = [
-        title for title in reversed(titles) if not re.fullmatch(r"\d+(:\d\d)+|\d+;\d+", title)
-    ]
-    return titles or heading or labels[-1:]
+def _clock(opening: pd.DataFrame, wells: list[int]) -> tuple[int, str] | None:
+    """The place and heading of the times: the column that is called so, or else looks so.
+
+    A heading may stand on any line above the reads. A count of cycles comes last.
+    """
+    found = []
+    for k in opening.columns.difference(wells):
+        cells = opening[k].tolist()
+        times = [cell for cell in cells[1:] if TIME.fullmatch(cell)]
+        texts = filled(cells[: cells.index(times[0], 1)]) if times else []
+        headings = [text for text in texts if TIME_HEADING.match(text)]
+        counts = times[:3] == ["1", "2", "3"][: len(times)]
+        if times and headings:
+            found.append((counts, 0, k, headings[0]))
+        elif times and k < wells[0] and CLOCK.fullmatch(times[0]):
+            found.append((counts, 1, k, "time"))
+        elif times and k < wells[0] and not texts and len(set(times)) == len(times):
+            found.append((counts, 2, k, "time"))
+    return min(found)[2:] if found else None
 
 
-def _well_means(lines: Lines) -> Lines:
-    """Tecan gives each well a table of its own if it reads several spots. Keep their means."""
-    kept: Lines = []
-    well = ""
-    for (_, before), (number, cells) in pairwise([(0, [""]), *lines]):
-        if before[0] == "Cycles / Well":
-            if not well:
-                while kept and re.search(r"\d;\d", "".join(kept[-1][1])):  # a map of the spots
-                    kept.pop()
-                kept += [line for line in lines if line[0] > number][:1]  # the times
-            well = cells[0]
-        elif well and cells[0] == "Mean":
-            kept.append((number, [well, *cells[1:]]))
-        elif cells[0] != "Cycles / Well" and not (well and SPOT_LINE.match(cells[0])):
-            kept.append((number, cells))
-            well = ""
-    return kept
+def _refuse_spare_cells(body: Lines, block: Block) -> None:
+    width = len(block.header)
+    for row, cells in body:
+        if row in block.time.index and any(cell[:1].isdigit() for cell in cells[width:]):
+            raise ValueError(
+                f"Row {row} has more cells than the {width} of its header. Look for a stray "
+                "separator, such as a decimal comma in a comma-separated file."
+            )

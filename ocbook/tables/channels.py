@@ -4,120 +4,227 @@ from __future__ import annotations
 
 import re
 import warnings
+from bisect import bisect
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from ocbook._base import Array, listed
 from ocbook.tables import cells, clock
-from ocbook.tables.blocks import TIME, Block, Lines, find_blocks, grid_corners
-from ocbook.tables.header import loose
+from ocbook.tables.blocks import Block, find_blocks
+from ocbook.tables.captions import CHANNEL, PLATE, SPAN, TIME
+from ocbook.tables.header import count_values, loose
+from ocbook.tables.positions import Lines, filled, grid_corners
 from ocbook.tables.sampling import WORST_JITTER
 
 OVERFLOW = re.compile(r"(?i)ovrflw|over(flow)?|#sat|>\s*[\d.,]+")
 UNREAD = re.compile(r"(?i)\?+|missed|invalid|masked|\*.+\*|-+")
 NO_TIME = r"[0:.,]+s?"
+TITLE_WORDS = 3  # more make a note, even if they mention a channel
 
 
-def titled_blocks(sheets: dict[str, Lines]) -> dict[str, Block]:
-    """Every channel by its title, which is empty if it has none. Equal titles are numbered."""
-    found: list[tuple[str, Block]] = []
-    filled = {sheet: blocks for sheet, lines in sheets.items() if (blocks := find_blocks(lines))}
-    for sheet, blocks in filled.items():
-        for block in blocks:
-            parts = _unstacked(block)
-            titles = block.titles or [sheet if len(filled) > 1 else ""]
-            titles = titles if len(titles) >= len(parts) else titles[-1:] * len(parts)
-            found += zip(titles[len(titles) - len(parts) :], parts, strict=True)
-    found = [(title, block) for title, block in found if len(block.time) > 1]
+@dataclass(frozen=True, eq=False)
+class Channel:
+    """One channel's reads of one plate.
+
+    Attributes:
+        title: What the export calls it, which may be nothing.
+        name: The title, with a number if another channel has the same.
+        number: Its place among the channels of the file.
+        section: Its sheet, and how many lines above it speak of a plate. Channels of one title are
+            different plates only in different sections.
+    """
+
+    title: str
+    name: str
+    number: int
+    section: tuple[str, int]
+    block: Block
+
+
+def find_channels(sheets: dict[str, Lines]) -> list[Channel]:
+    """Every channel that was read more than once."""
+    found: list[Channel] = []
+    kinetic = {sheet: blocks for sheet, lines in sheets.items() if (blocks := find_blocks(lines))}
+    for sheet, blocks in kinetic.items():
+        plates = [row for row, cells in sheets[sheet] if PLATE.match(filled(cells)[0])]
+        for title, block in chain(*map(_unstacked, blocks)):
+            title = title or (sheet if len(kinetic) > 1 else "")
+            if len(block.time) > 1:
+                section = sheet, bisect(plates, block.row)
+                found.append(Channel(title, title, len(found) + 1, section, block))
     if not found:
-        grids = [
-            f"{lines[at - 1][1][0][:40]!r} (row {lines[at][0]})"
-            for lines in sheets.values()
-            for at in range(len(lines))
-            if grid_corners(lines, at)
-        ]
-        raise ValueError(
-            "The file has no kinetic block, which is a time and wells such as A1 and A2, with a "
-            "row or a column for each read. Export such a table with its times and well "
-            "positions, or if there is a row for each sample, read it as a table, with time= or "
-            f"dt=. Blocks found that show one read as a plate: {listed(tuple(grids))}."
-        )
-    counts = Counter(title for title, _ in found)
-    return {
-        title if counts[title] == 1 else f"{title} #{number}".strip(): block
-        for number, (title, block) in enumerate(found, 1)
-    }
+        raise ValueError(_no_block(sheets))
+    counts = Counter(each.title for each in found)
+    return [
+        replace(each, name=f"{each.title} #{each.number}".strip())
+        if counts[each.title] > 1
+        else each
+        for each in found
+    ]
 
 
-def _unstacked(block: Block) -> list[Block]:
-    """Magellan puts all channels under one header, each starting again from 0s."""
+def _no_block(sheets: dict[str, Lines]) -> str:
+    firsts = [filled(lines[0][1]) for lines in sheets.values() if lines]
+    if firsts and all(1 < count_values(first) == len(first) for first in firsts):
+        return "The file has no header. Add a first row that names the time and wells such as A1."
+    grids = [
+        f"{lines[at - 1][1][0][:40]!r} (row {lines[at][0]})"
+        for lines in sheets.values()
+        for at in range(len(lines))
+        if grid_corners(lines, at)
+    ]
+    return (
+        "The file has no kinetic block, which is wells such as A1 and A2, with a time and a row, a "
+        "column or a grid for each read. Export it with times and well positions, or if there is "
+        "a row for each sample, read it as a table, with time= or dt=. Grids found that are not "
+        f"part of a timed series: {listed(tuple(grids))}."
+    )
+
+
+def _unstacked(block: Block) -> list[tuple[str, Block]]:
+    """The titled parts of a block. Where its clock goes back, another channel begins."""
     read = block.readings.ne("").any(axis=1)
     # A stopped run leaves reads at time zero. Empty reads in the middle keep their place.
     timed = block.time.str.fullmatch(TIME.pattern)
     real = read & timed & ~block.time.str.fullmatch(NO_TIME)
-    kept = real[::-1].cummax()[::-1] & (read | timed)
-    time, readings = block.time[kept], block.readings[kept]
-    seconds = pd.to_numeric(time.str.extract(r"^(\d+)[.,]?\d* ?s$")[0])
-    stacks = time.groupby((seconds.diff() < 0).cumsum())
-    return [replace(block, time=part, readings=readings.loc[part.index]) for _, part in stacks]
+    kept = np.flatnonzero(real[::-1].cummax()[::-1] & (read | timed))
+    if not len(kept):
+        return []
+    time = _rough_times(block.time.iloc[kept]).reset_index(drop=True)
+    labels = block.labels.iloc[kept].reset_index(drop=True)
+    labels = labels.mask(labels == "").ffill().fillna("")
+    alternate = (labels != labels.shift()).sum() > labels.nunique() and all(block.labels.iloc[kept])
+    if not alternate and not (time.diff() <= 0).any():
+        labels[:] = labels[0]  # one clock runs through them, so they are only notes
+    stacks = []
+    for _, own in time.groupby(labels, sort=False):
+        parts = [part for _, part in own.groupby((own.diff() < 0).cumsum())]
+        stacks += parts if min(map(len, parts)) > 1 else [own]  # lone reads are out of order
+
+    titles = block.titles[-len(stacks) :]
+    is_list = block.time.name == "time" or all(map(CHANNEL.search, titles))
+    if len(titles) < len(stacks) or not is_list:
+        titles = [block.titles[-1] if block.titles else ""] * len(stacks)
+    found = []
+    for title, stack in zip(titles, stacks, strict=True):
+        label = labels[stack.index[0]]
+        if labels.nunique() > 1 or CHANNEL.search(label) or not title:
+            title = label
+        rows = kept[stack.index]
+        part = replace(block, time=block.time.iloc[rows], readings=block.readings.iloc[rows])
+        found.append((title, part if block.sideways else replace(part, row=part.time.index[0])))
+    return found
 
 
-def choose(blocks: dict[str, Block], name: str) -> str:
-    """The title that is ``name``, or failing that, has it as a part. OD600 counts as 600."""
-    if name in blocks:
-        return name
-    for marks in ("^$", r"#|:", r"[^\w.]+|_"):
-        titles = [title for title in blocks if _bare(name) in map(_bare, re.split(marks, title))]
-        if len(titles) == 1:
-            return titles[0]
-        if titles:
+def _rough_times(column: pd.Series) -> pd.Series:
+    """Times that are good enough to show a clock going back. Timestamps give none."""
+    stated = pd.to_numeric(column.str.replace(",", "."), errors="coerce")
+    seconds = _summed(column).fillna(_counted_on(column))
+    return stated.fillna(seconds)
+
+
+def _summed(column: pd.Series) -> pd.Series:
+    """The seconds in cells such as '90s' or '1 h 30 min'."""
+
+    def seconds(cell: str) -> float:
+        if not re.fullmatch(f"({SPAN} ?)+", cell):
+            return np.nan
+        terms = re.findall(SPAN, cell.replace(",", "."))
+        return sum(float(number) * clock.SECONDS[unit] for number, unit in terms)
+
+    return column.map(seconds).astype(float)
+
+
+def _counted_on(column: pd.Series) -> pd.Series:
+    """The seconds in h:mm:ss. A spreadsheet shows the second day as 1900-01-01, or from 0:00:00."""
+    days = column.str.replace(r"^1899-12-3. |^1900-01-", "", regex=True)
+    seconds = days.map(lambda cell: clock.seconds_of(cell)[0]).astype(float)
+    steps = seconds.diff()
+    usual = steps[steps > 0].median()
+    return seconds + 86400 * ((steps < 0) & steps.between(-86400, 2 * usual - 86400)).cumsum()
+
+
+def choose(channels: list[Channel], name: str, alone: bool) -> list[Channel]:
+    """The channel of each plate that is called ``name``, or failing that, has it as a part.
+
+    OD600 counts as 600. A name that is asked for ``alone`` may stand for a file's only channel.
+    """
+    for marks in ("^$", r":|(?=#)", r"[^\w.#]+|_"):
+        wanted = _parts(name, marks)
+        found = [each for each in channels if each.name == name]
+        found = found or [each for each in channels if wanted <= _parts(each.name, marks)]
+        if _one_for_each_plate(found):
+            return found
+        if found:
             raise ValueError(
-                f"Channel {name!r} could be any of {_described(blocks, titles)}. Give its title."
+                f"Channel {name!r} could be any of {_described(found)}. Give its title or number."
             )
-    raise ValueError(
-        f"There is no channel {name!r}. The blocks found are {_described(blocks, list(blocks))}. "
-        "Give a title, or a part that only one has."
-    )
+    title = channels[0].title
+    mentions_channel = CHANNEL.search(title)
+    named_otherwise = mentions_channel and len(title.split()) <= TITLE_WORDS
+    if not alone or named_otherwise or not _one_for_each_plate(channels):
+        raise ValueError(
+            f"There is no channel {name!r}. The blocks found are {_described(channels)}. "
+            "Give a title, or a part that only one has."
+        )
+    if loose(name) in map(loose, channels[0].block.header):
+        raise ValueError(
+            f"{name!r} is a column, so this is no export with a column per well. Read it as a "
+            "table, with time= or dt=."
+        )
+    if mentions_channel:
+        warnings.warn(f"The only block, under {title!r}, is read as {name!r}.", stacklevel=4)
+    return channels
 
 
-def _bare(name: str) -> str:
-    return re.sub(r"^(?:od|abs|a)_?(\d{3})$|^(\d{3})nm$", r"\1\2", loose(name))
+def _one_for_each_plate(found: list[Channel]) -> bool:
+    titles, sections = {each.title for each in found}, {each.section for each in found}
+    return len(titles) == 1 and len(sections) == len(found)
 
 
-def _described(blocks: dict[str, Block], titles: list[str]) -> str:
-    shapes = {title: blocks[title].readings.shape for title in titles}
-    texts = (
-        f"{title!r} ({wells} wells, {reads} reads)" for title, (reads, wells) in shapes.items()
-    )
-    return listed(tuple(texts), most=20)
+def _parts(name: str, marks: str) -> set[str]:
+    words = (loose(part) for part in re.split(marks, name))
+    words = (re.sub(r"^(?:od|abs|a)_?(\d{3})$|^(\d{3})nm$", r"\1\2", word) for word in words)
+    return {"od" if word in ("abs", "absorbance") else word for word in words} - {""} or {name}
+
+
+def _described(found: list[Channel]) -> str:
+    shapes = {each.name: each.block.readings.shape for each in found}
+    texts = (f"{name!r} ({wells} wells, {reads} reads)" for name, (reads, wells) in shapes.items())
+    described = listed(tuple(texts), most=20)
+    if any(each.name != each.title for each in found):
+        return f"{described}, with a new number for each block and each restart of the clock"
+    return described
 
 
 def read_times(
     column: pd.Series, decimal: str, time_format: str | None, unit: str
 ) -> tuple[Array, float, str]:
     """As ``clock.times``, but reads are in order, and a heading or cell may state its unit."""
-    # A spreadsheet shows the second day as 1900-01-01, or starts it again from 0:00:00.
-    days = column.str.replace(r"^1899-12-3. |^1900-01-", "", regex=True)
-    if not time_format and clock.DURATION.fullmatch(days.iloc[-1]):
-        seconds = clock.durations(days)
-        steps = seconds.diff()
-        seconds += (
-            86400 * (steps.between(-86400, 2 * steps.median() - 86400) & (steps < 0)).cumsum()
-        )
-        column = seconds.map("{:.3f}s".format).str.replace(".", decimal)
-    stated = re.search(r"\d ?(ms|s|min|h|d)$", column.iloc[0]) or re.search(
+    one_run = np.zeros(len(column), int)
+    if not time_format and (seconds := _counted_on(column)).notna().all():
+        return _converted(seconds, unit or "s", "s")
+    if (seconds := _summed(column)).notna().all():
+        units = {found[1] for cell in column for found in re.findall(SPAN, cell)}
+        finest = min(units, key=clock.SECONDS.__getitem__)
+        return _converted(seconds / clock.SECONDS[finest], unit or finest, finest)
+    stated = re.search(
         r"(?<![a-z:])(ms|s|min|h|d)(?:ec(?:ond)?|ute|r|our|ay)?s?(?![a-z:])",
         str(column.name).lower(),
     )
     if not stated or ":" in column.iloc[0]:
-        return clock.times(column, np.zeros(len(column), int), decimal, time_format, unit)
-    bare = column.str.removesuffix(stated[1])
-    values, tick, _ = clock.times(bare, np.zeros(len(column), int), decimal, None, "")
-    scale = clock.SECONDS[stated[1]] / clock.seconds_in(unit or stated[1])
-    return scale * values, scale * tick, unit or stated[1]
+        return clock.times(column, one_run, decimal, time_format, unit)
+    values = clock.times(column, one_run, decimal, None, "")[0]
+    return _converted(pd.Series(values), unit or stated[1], stated[1])
+
+
+def _converted(times: pd.Series, unit: str, stated: str) -> tuple[Array, float, str]:
+    scale = clock.SECONDS[stated] / clock.seconds_in(unit)
+    return scale * times.to_numpy(), scale * clock.last_digit(times.to_numpy()), unit
 
 
 def read_values(title: str, readings: pd.DataFrame, decimal: str) -> pd.DataFrame:
@@ -132,7 +239,7 @@ def read_values(title: str, readings: pd.DataFrame, decimal: str) -> pd.DataFram
             f"{over.to_numpy().sum():,} readings of {title!r} overflowed, in wells "
             f"{listed(tuple(over.columns[over.any()]))}, and count as not measured. They are the "
             "highest, so a model cannot be trusted at that level.",
-            stacklevel=3,
+            stacklevel=4,
         )
     readings = readings.mask(over | readings.isin([*filter(UNREAD.fullmatch, words)]), "")
     values = {well: cells.numbers(column, decimal) for well, column in readings.items()}

@@ -16,12 +16,15 @@ from ocbook.tables.cells import as_text, blank, numbers, refuse, require_filled
 SECONDS = {"ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 DAYS = r"(?:(-?\d+) ?d(?:ays?)?,? ?\+?|(\d{1,3})[-.: ])"  # '2 days, ', '2d ', '2.' and so on
 DURATION = re.compile(rf"{DAYS}?(-?\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
+DECADES = 10.0 ** np.arange(6, -13, -1)
 TWO_FIELDS = re.compile(r"(\d+):([0-5]\d(?:[.,]\d+)?)")
 # Formats whose first field may overflow, and the seconds in the last field of a cell like 10:30.
 LAST_FIELD: dict[str, int | None] = {"%M:%S": 1, "%M:%S.%f": 1, "%H:%M": 60}
 LAST_FIELD |= {f"{days}%H:%M:%S": None for days in ("", "%d.", "%d:", "%d-", "%d ")}
 DIGITS = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?"  # 20240131, or with a time of day
 TIMESTAMP = r"\d:\d|\d\d[-/. ]\w+[-/., ]+\d|\w[-/. ]\d+[-/., ]+\d\d"
+NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+MONTH = re.compile(rf"(?i)\d{{4}}[-/M ](\d\d?|{NAME})|\d\d?[-/]\d{{4}}|{NAME}[-/ ]\d\d(\d\d)?")
 # A format with no year starts again from time to time. Its largest field says when.
 CYCLES = {
     "%[mbBj]": (365 * 86400, "the new year"),
@@ -38,14 +41,18 @@ def times(
     remedy = "Give every sample a time, and delete rows of totals or notes"
     require_filled(column, blank(column), remedy)
     first = str(column.iloc[0]).strip()
-    if column.dtype.kind in "mM":
-        elapsed = (column - column.min() if column.dtype.kind == "M" else column).dt.total_seconds()
+    if not time_format:
+        _refuse_months(column)
+    if column.dtype.kind == "m":
+        elapsed = column.dt.total_seconds()
+    elif column.dtype.kind == "M":
+        elapsed = _since_earliest(column, column, run)
     elif time_format in LAST_FIELD:
         elapsed = durations(column, LAST_FIELD[time_format])
         _refuse_restart(column, elapsed, run, time_format)
         elapsed -= elapsed.min()
     elif time_format:
-        elapsed = _timestamps(_padded(column, time_format), [time_format])
+        elapsed = _timestamps(_padded(column, time_format), run, [time_format])
         _refuse_restart(column, elapsed, run, time_format)
     elif (start := DURATION.fullmatch(first)) and first.count(":") == 2:
         elapsed = durations(column)
@@ -53,15 +60,16 @@ def times(
     elif TWO_FIELDS.fullmatch(first):
         elapsed = durations(column)
     elif re.fullmatch(DIGITS, first):
-        elapsed = _timestamps(column, ["%Y%m%d%H%M%S"[: len(first) - 2]])
+        elapsed = _timestamps(column, run, ["%Y%m%d%H%M%S"[: len(first) - 2]])
     elif re.search(TIMESTAMP, first):
-        elapsed = _timestamps(column, _formats(column))
+        elapsed = _timestamps(column, run, _formats(column))
     else:
         values = numbers(column, decimal)
-        return values, _tick(values, 10.0 ** np.arange(6, -13, -1)), unit
+        return values, last_digit(values), unit
     unit = unit or "s"
-    values, scale = elapsed.to_numpy(), seconds_in(unit)
-    return values / scale, _tick(values, [60, 1, 0.1, 0.01, 0.001]) / scale, unit
+    values = elapsed.to_numpy()
+    scale = seconds_in(unit)
+    return values / scale, last_digit(values, [60, 1, 0.1, 0.01, 0.001]) / scale, unit
 
 
 def seconds_in(unit: str) -> float:
@@ -73,7 +81,7 @@ def seconds_in(unit: str) -> float:
     return SECONDS[unit]
 
 
-def _tick(values: Array, steps: Iterable[float]) -> float:
+def last_digit(values: Array, steps: Iterable[float] = DECADES) -> float:
     """The first of ``steps`` that divides the latest times, which have the fewest decimals."""
     latest = np.unique(values)[-20:]
     least = np.diff(latest).min(initial=np.inf)
@@ -85,7 +93,7 @@ def _tick(values: Array, steps: Iterable[float]) -> float:
 def durations(column: pd.Series, last_field: int | None = None) -> pd.Series:
     """Seconds. Where a cell has only two fields, the second counts ``last_field`` seconds."""
     codes, cells = pd.factorize(as_text(column))
-    long, short = np.array([_seconds(cell) for cell in cells])[codes].T
+    long, short = np.array([seconds_of(cell) for cell in cells])[codes].T
     unread = np.isnan(long) & np.isnan(short)
     refuse(column, unread, "is not h:mm:ss or the like, as the first time is", "Correct the cell")
     # Two fields are minutes and seconds if they are too large for a time of day, and three
@@ -98,7 +106,7 @@ def durations(column: pd.Series, last_field: int | None = None) -> pd.Series:
     return pd.Series(np.where(np.isnan(long), short * (last_field or 1), long), column.index)
 
 
-def _seconds(cell: str) -> tuple[float, float]:
+def seconds_of(cell: str) -> tuple[float, float]:
     """The cell read as h:mm:ss after any days, and read as m:ss. What does not fit is NaN."""
     if fields := DURATION.fullmatch(cell):
         days, bare_days, hours, minutes, seconds = fields.groups()
@@ -158,7 +166,7 @@ def _formats(column: pd.Series) -> list[str]:
     return formats
 
 
-def _timestamps(column: pd.Series, formats: list[str]) -> pd.Series:
+def _timestamps(column: pd.Series, run: Array, formats: list[str]) -> pd.Series:
     """Seconds since the earliest stamp. All the formats that fit must agree on it."""
     text = as_text(column)
     sample = text.iloc[:: len(text) // 1000 + 1]  # a format that does not fit is slow to fail
@@ -180,7 +188,38 @@ def _timestamps(column: pd.Series, formats: list[str]) -> pd.Series:
                 "could have the day or the month first",
                 f"Give time_format={best!r} or time_format={form!r}",
             )
-    return elapsed.dt.total_seconds()
+    return _since_earliest(column, read[best], run)
+
+
+def _since_earliest(column: pd.Series, stamps: pd.Series, run: Array) -> pd.Series:
+    """Seconds. Local times that repeat an hour of the night are refused."""
+    elapsed = (stamps - stamps.min()).dt.total_seconds()
+    steps = elapsed.groupby(run).diff()
+    if (back := steps <= 0).any():
+        usual = steps.median()
+        repeats = ((steps[back] + 3600 - usual).abs() < usual / 2) & (stamps[back].dt.hour < 4)
+        refuse(
+            column[back],
+            repeats & repeats.all(),
+            "repeats an hour, as a local clock does when daylight saving time ends",
+            "Write the times in UTC or with their offsets, such as +01:00. If no sample is "
+            "missing, you can give dt= in place of time=",
+        )
+    return elapsed
+
+
+def _refuse_months(column: pd.Series) -> None:
+    """As numbers, 202312 and 202401 would lie 89 months apart."""
+    opening = as_text(column.head(1000))
+    in_digits = opening.str.fullmatch(r"(19|20)\d\d(\.?(0[1-9]|1[0-2])|\.1)").all()
+    in_digits &= opening.str[:4].nunique() > 1 and opening.str.endswith("12").any()
+    refuse(
+        column.head(1),
+        [in_digits or bool(MONTH.fullmatch(opening.iloc[0]))],
+        "is a year and a month",
+        "To count in months, give dt=1 in place of time=, with a row for each month in order. "
+        "To count in days, give a format such as time_format='%Y-%m', and time_unit='d'",
+    )
 
 
 def _parsed(text: pd.Series, form: str) -> pd.Series:

@@ -6,7 +6,8 @@ import codecs
 import csv
 import io
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -19,11 +20,13 @@ from ocbook.tables.header import (
     HEADER_ROWS,
     PASTED,
     UNITS_ROWS,
+    Rows,
     count_values,
     find_header,
     first_sample,
     locate,
 )
+from ocbook.tables.intervals import stated_times
 from ocbook.tables.workbooks import SUFFIXES, named_columns, require_bytes, worksheets
 
 MOST_BYTES = 10**9
@@ -34,6 +37,7 @@ MOST_VALUES = 50_000_000
 def read_columns(
     source: str | os.PathLike[str] | pd.DataFrame,
     names: Sequence[str],
+    timed: bool,
     texts: list[str],
     conditions: list[str],
     decimal: str | None,
@@ -42,10 +46,12 @@ def read_columns(
 ) -> tuple[pd.DataFrame, str]:
     """The columns without their empty rows, and the decimal mark of numbers still in text.
 
-    Any time comes first in ``names``. The columns ``texts`` are not taken for numbers, so that
-    runs called 01, 1 and NA remain three runs. The ``conditions`` stay text, but may hold numbers.
+    If ``timed``, the first of ``names`` is the time. The columns ``texts`` are not taken for
+    numbers, so that runs called 01, 1 and NA remain three runs. The ``conditions`` stay text, but
+    may hold numbers.
     """
     point_is_usual = True
+    head: Rows = []  # the rows above the samples
     if isinstance(source, pd.DataFrame):
         table = _from_frame(source, names)
     elif not isinstance(source, str | os.PathLike):
@@ -53,18 +59,26 @@ def read_columns(
     elif (path := Path(source).expanduser()).suffix.lower() in SUFFIXES:
         with worksheets(path, sheet, MOST_BYTES) as pages:
             most = min(MOST_ROWS, MOST_VALUES // len(names)) + 1
-            table = named_columns(pages, names, [c for c in conditions if c not in texts], most)
+            merging = [name for name in conditions if name not in texts]
+            table, head = named_columns(pages, names, timed, merging, most)
         require_size(len(table), len(names))
     else:
         with opened(path, encoding, MOST_BYTES) as file:
-            table, decimal, point_is_usual = _from_text(file, names, texts + conditions, decimal)
+            file, separator = _separated(file, names)
+            table, head, decimal = _from_text(
+                file, separator, names, timed, texts + conditions, decimal
+            )
+        point_is_usual = separator != ";"
     empty = table
     for name in names:
         empty = empty[blank(empty[name])]
     table = table.drop(empty.index)
     if table.empty:
         raise ValueError("The table has column names but no samples. Give one row per sample.")
-    return table, decimal or decimal_mark(table.drop(columns=texts), point_is_usual) or "."
+    decimal = decimal or decimal_mark(table.drop(columns=texts), point_is_usual) or "."
+    if timed:
+        table[names[0]] = stated_times(table[names[0]], head)
+    return table, decimal
 
 
 def require_size(rows: float, columns: int, subject: str = "The table") -> None:
@@ -98,7 +112,7 @@ def opened(path: Path, encoding: str, most: int, errors: str = "strict") -> Iter
         with path.open(encoding=encoding, errors=errors) as file:
             yield file
     except UnicodeError:
-        raise ValueError(
+        raise UnicodeError(
             f"{path.name!r} is not {encoding} text. Save it as CSV UTF-8 or xlsx, or give its "
             "encoding, such as encoding='cp1252' or encoding='utf-16'."
         ) from None
@@ -110,15 +124,62 @@ def opened(path: Path, encoding: str, most: int, errors: str = "strict") -> Iter
         ) from None
 
 
+def _separated(file: TextIO, names: Sequence[str]) -> tuple[TextIO, str]:
+    """The text, and the separator that yields the names. Spaces that align become tabs."""
+    opening = _opening(file)
+
+    def merit(rows: list[list[str]]) -> tuple[int, int]:
+        top, matches = find_header(rows, names)
+        return matches, len(rows[top])
+
+    merits = {separator: merit(_first_rows(opening, separator)) for separator in ",;\t"}
+    separator = max(merits, key=merits.__getitem__)
+    matches, width = merits[separator]
+    ways = [ways_to_split(line) for line in opening.split("\n")[:HEADER_ROWS]]
+    spaced = max(map(list, zip(*ways, strict=True)), key=lambda rows: find_header(rows, names)[1])
+    top, spaced_matches = find_header(spaced, names)
+    if spaced_matches > matches and (width == 1 or spaced_matches == len(names)):
+        return io.StringIO("".join(with_tabs(file, top, spaced[top]))), "\t"
+    return file, separator
+
+
+def ways_to_split(line: str) -> tuple[list[str], list[str]]:
+    """The cells between wide gaps, which lets a name hold a space, and those between any."""
+    line = line.strip().lstrip("\ufeff#% ").replace('"', "")
+    return re.split(r"\s\s+|\t", line), line.split()
+
+
+def with_tabs(lines: Iterable[str], top: int, header: list[str]) -> list[str]:
+    """Lines that are aligned by spaces, with tabs between their cells."""
+    rows = []
+    for number, line in enumerate(lines):
+        cells = line.split()
+        if number == top:
+            cells = header
+        elif len(cells) != len(header) and cells:
+            cells = ways_to_split(line)[0]
+            if number > top and len(cells) != len(header) and count_values(line.split()[:2]):
+                raise ValueError(
+                    f"Row {number + 1} does not have the {len(header)} cells of the header. With "
+                    "spaces between the columns, write NaN for an empty cell, and put two spaces "
+                    "around any cell or name that holds one."
+                )
+        rows.append("\t".join(cells) + "\n")
+    return rows
+
+
 def _from_text(
-    file: TextIO, names: Sequence[str], texts: list[str], decimal: str | None
-) -> tuple[pd.DataFrame, str | None, bool]:
-    """The columns, their decimal mark if the first rows show it, and whether a point is usual."""
-    opening = file.read(2**20).removeprefix("\ufeff")
-    heads = {separator: _head(opening, separator, names) for separator in ",;\t"}
-    separator = max(heads, key=lambda separator: heads[separator][0])
-    _, top, rows = heads[separator]
-    column = dict(zip(names, locate(rows[top], names), strict=True))
+    file: TextIO,
+    separator: str,
+    names: Sequence[str],
+    timed: bool,
+    texts: list[str],
+    decimal: str | None,
+) -> tuple[pd.DataFrame, Rows, str | None]:
+    """The columns, the rows above the samples, and the decimal mark if the first rows show it."""
+    rows = _first_rows(_opening(file), separator)
+    top, _ = find_header(rows, names)
+    column = dict(zip(names, locate(rows[top], names, rows[top + 1 :], timed), strict=True))
     first = first_sample(rows, top, list(column.values()))
     head = pd.DataFrame(zip_longest(*rows[top:], fillvalue=""), dtype=object).T
     head.index += top + 1
@@ -126,7 +187,6 @@ def _from_text(
     numeric = {position: name for name, position in column.items() if name not in texts}
     sample = head.loc[first + 1 :, list(numeric)].rename(columns=numeric)
     decimal = decimal or decimal_mark(sample, separator != ";")
-    file.seek(0)
     kept = []
     for chunk in pd.read_csv(
         file,
@@ -156,7 +216,7 @@ def _from_text(
             )
         kept.append(chunk[list(column.values())].copy())
         require_size(sum(map(len, kept)), len(names))
-    return pd.concat(kept).set_axis(names, axis=1), decimal, separator != ";"
+    return pd.concat(kept).set_axis(names, axis=1), rows[:first], decimal
 
 
 def refuse_swallowed_rows(table: pd.DataFrame, separator: str) -> None:
@@ -171,14 +231,15 @@ def refuse_swallowed_rows(table: pd.DataFrame, separator: str) -> None:
                 )
 
 
-def _head(
-    opening: str, separator: str, names: Sequence[str]
-) -> tuple[tuple[int, int], int, list[list[str]]]:
-    """How well this separator yields the names, the header's place, and the first rows."""
+def _opening(file: TextIO) -> str:
+    opening = file.read(2**20).removeprefix("\ufeff")
+    file.seek(0)
+    return opening
+
+
+def _first_rows(opening: str, separator: str) -> list[list[str]]:
     rows: list[list[str]] = []
     reader = csv.reader(io.StringIO(opening), delimiter=separator, skipinitialspace=True)
     with suppress(csv.Error):  # under the wrong separator, a wide row is one overlong cell
         rows.extend(islice(reader, 5 * HEADER_ROWS))
-    top, matches = find_header(rows, names)
-    rows = rows or [[]]
-    return (matches, len(rows[top])), top, rows
+    return rows or [[]]

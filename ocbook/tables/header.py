@@ -14,6 +14,7 @@ from ocbook._base import listed
 HEADER_ROWS = 200
 UNITS_ROWS = 3
 VALUE = re.compile(r"\W*\d[\d\s.,eE+-]*$|.*\d[-:/]\w+[-:/]\d|.*\d:\d\d")  # a number or a time
+TIME_HEADING = re.compile(r"(?i:(elapsed )?time|kinetic read|zeit|hour|minute|second)|t($|[ (\[_])")
 PASTED = "If exports were pasted together, put them under one header, with the same columns"
 
 Rows = Sequence[Sequence[object]]
@@ -49,13 +50,6 @@ def find_header(rows: Rows, names: Sequence[str]) -> tuple[int, int]:
 def first_sample(rows: Rows, top: int, positions: list[int]) -> int:
     """The first row below the header ``top`` and its units. The time's position comes first."""
     time = slice(positions[0], positions[0] + 1)
-    above = [k + 1 for k in range(top) if count_values(rows[k][time]) and count_values(rows[k]) > 1]
-    if len(above) > 1:
-        warnings.warn(
-            f"Rows {above[0]} to {above[-1]} look like samples, but are left out: the header is "
-            f"row {top + 1}. {PASTED}.",
-            stacklevel=1,
-        )
     first = top + 1
     for row in rows[first : first + UNITS_ROWS]:
         cells = [row[j] for j in positions if j < len(row)]
@@ -64,11 +58,29 @@ def first_sample(rows: Rows, top: int, positions: list[int]) -> int:
         if count_values(cell for cell in cells if not (has_unit and str(cell) == "1")):
             break
         first += 1
+    above = [k for k in range(top) if count_values(rows[k][time]) and count_values(rows[k]) > 1]
+    if first < len(rows) and not _starts_with_word(rows[first]):
+        above = [k for k in above if not _starts_with_word(rows[k])]  # those are settings
+    if len(above) > 1:
+        warnings.warn(
+            f"Rows {above[0] + 1} to {above[-1] + 1} look like samples, but are left out: the "
+            f"header is row {top + 1}. {PASTED}.",
+            stacklevel=1,
+        )
     return first
 
 
-def locate(header: Iterable[object], names: Sequence[str]) -> list[int]:
-    """Each name's column. Spaces and letter case count only where they tell two columns apart."""
+def _starts_with_word(row: Sequence[object]) -> bool:
+    return any(isinstance(cell, str) and cell[:1].isalpha() for cell in row[:1])
+
+
+def locate(
+    header: Iterable[object], names: Sequence[str], below: Rows = (), timed: bool = False
+) -> list[int]:
+    """Each name's column. Spaces and letter case count only where they tell two columns apart.
+
+    If ``timed``, the first name may head several columns that agree in the rows ``below``.
+    """
     cells = ["" if cell is None else str(cell).strip() for cell in header]
     alike = defaultdict(list)
     for position, cell in enumerate(cells):
@@ -78,8 +90,9 @@ def locate(header: Iterable[object], names: Sequence[str]) -> list[int]:
         found = alike.get(loose(name), [])
         found = [position for position in found if cells[position] == name.strip()] or found
         if not found:
-            raise ValueError(_unknown(name, [cell for cell in cells if cell], names))
-        if len(found) > 1:
+            raise ValueError(_unknown(name, [cell for cell in cells if cell], names, below))
+        agree = all(len({str(row[j]) for j in found if j < len(row)}) <= 1 for row in below)
+        if len(found) > 1 and not (timed and name == names[0] and agree):
             raise ValueError(
                 f"Columns {found[0] + 1} and {found[1] + 1} are both called {name!r}. "
                 "Rename one of them."
@@ -93,20 +106,22 @@ def locate(header: Iterable[object], names: Sequence[str]) -> list[int]:
     return list(positions)
 
 
-def _unknown(name: str, cells: list[str], names: Sequence[str]) -> str:
+def _unknown(name: str, cells: list[str], names: Sequence[str], below: Rows) -> str:
     if not cells:
         return "The table is empty. It needs a row of column names, then one row per sample."
     spelt = {loose(cell): cell[:60] for cell in cells}
     nearest = difflib.get_close_matches(loose(name), spelt, n=1, cutoff=0.3)
     hint = f" The nearest name is {spelt[nearest[0]]!r}." if nearest else ""
     columns = listed(tuple(repr(cell[:60]) for cell in cells), most=12)
-    if 2 * count_values(cells) >= len(cells) and spelt.keys().isdisjoint(map(loose, names)):
+    values = count_values(cells)
+    like_the_next = values and [values] == [count_values(row) for row in below[:1]]
+    if (like_the_next or 2 * values >= len(cells)) and spelt.keys().isdisjoint(map(loose, names)):
         return f"The table has no header: it starts with {columns}. Add a row of column names."
-    wide = (
-        f" If each column is one culture's {name}, rename them A1, A2 and so on, as if they were "
-        "wells. Then name no time column: use read_wells, or leave --time out of the command."
-    )
     only_time = spelt.keys() & {*map(loose, names)} == {loose(names[0])} and len(cells) > 2
-    misspelt = difflib.get_close_matches(loose(name), spelt)
-    wide *= only_time and not misspelt
-    return f"There is no column {name!r}.{'' if wide else hint} The columns are {columns}.{wide}"
+    if only_time and not difflib.get_close_matches(loose(name), spelt):
+        return (
+            f"There is no column {name!r}. The columns are {columns}. If each column is one "
+            f"culture's {name}, rename them A1, A2 and so on, as if they were wells. Then name no "
+            "time column: use read_wells, or leave --time out of the command."
+        )
+    return f"There is no column {name!r}.{hint} The columns are {columns}."

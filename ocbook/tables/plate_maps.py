@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from itertools import takewhile
@@ -9,10 +10,12 @@ from itertools import takewhile
 import pandas as pd
 
 from ocbook._base import listed
-from ocbook.tables.blocks import Lines, as_table, grid_corners, well_name
+from ocbook.tables.blocks import find_blocks
 from ocbook.tables.cells import decimal_mark
 from ocbook.tables.header import locate, loose
 from ocbook.tables.labels import marked_blank, numbers_or_labels
+from ocbook.tables.positions import Lines, as_table, filled, grid_corners, is_row, well_name
+from ocbook.tables.sheets import read_lines
 
 # These would tell replicates apart, so they count only when asked for.
 NO_CONDITION = re.compile(r"row|col(umn)?|rep(licate)?s?|notes?|comments?|remarks?|index|")
@@ -23,17 +26,39 @@ GRADE = re.compile(
 )
 
 
-def well_conditions(
-    sheets: dict[str, Lines], names: list[str], decimal: str | None, point_is_usual: bool
+def read_map(
+    source: str | os.PathLike[str] | pd.DataFrame,
+    names: list[str],
+    decimal: str | None,
+    encoding: str,
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """The conditions ``names``, or all, by well; and the words that mark wells without cells."""
+    shared = (
+        f"The map is read with the export's encoding, {encoding!r}. If it has another, save it as "
+        "xlsx or give it as a DataFrame."
+    )
+    try:
+        sheets, point_is_usual = read_lines(source, None, encoding, unmerge=True)
+    except UnicodeError:
+        raise ValueError(f"The text cannot be decoded. {shared}") from None
     columns: list[pd.Series] = []
+    unasked = []
     for sheet, lines in sheets.items():
-        columns += [*_grids(lines, sheet)] or _table(lines)
+        found = [*_grids(lines, sheet)] or _table(lines)
+        if found and find_blocks(lines):  # an export has grids of its own, such as of results
+            unasked += [repr(column.name) for column in found]
+            found = [column for column in found if loose(column.name) in map(loose, names)]
+        columns += found
+    if not columns and unasked:
+        raise ValueError(
+            f"This is an export, whose own grids and columns ({listed(tuple(unasked))}) are "
+            "conditions only if conditions= names them."
+        )
     if not columns:
         raise ValueError(
             "No wells were found. Give a header and a row for each well, with a column of names "
-            "such as A1, or draw a grid with 1, 2, 3 along the top and A, B, C down the side."
+            "such as A1, or draw a grid with 1, 2, 3 along the top and A, B, C down the side. "
+            + shared
         )
     titles = [str(column.name) for column in columns]
     names = names or [*dict.fromkeys(n for n in titles if not NO_CONDITION.fullmatch(loose(n)))]
@@ -53,7 +78,8 @@ def well_conditions(
 def _marks(column: pd.Series) -> pd.Series:
     """On a plate, these plain words mark a blank too. Elsewhere, a tank may be empty."""
     graded = any(map(GRADE.fullmatch, column)) or column.nunique() == 1
-    return marked_blank(column, ("empty", "unused", "media", *["medium"] * (not graded)))
+    words = ("empty", "unused", "media")
+    return marked_blank(column, words if graded else (*words, "medium"))
 
 
 def _grids(lines: Lines, sheet: str) -> Iterator[pd.Series]:
@@ -64,12 +90,14 @@ def _grids(lines: Lines, sheet: str) -> Iterator[pd.Series]:
             wells: dict[str, str] = {}
             for _, row in lines[at + 1 :]:
                 letter, *cells = row[corner:] or [""]
-                if len(letter) != 1 or not well_name(letter + numbers[0]):
+                if not is_row(letter):
                     break
                 wells |= dict(zip((well_name(letter + n) for n in numbers), cells, strict=False))
             above = lines[at - 1][1] if at else []
-            above = [] if len("".join(above[corner : corner + 1])) == 1 else above[corner:]
-            titles = [header[corner], *above[: len(numbers) + 1], sheet]
+            if is_row("".join(above[corner : corner + 1])):
+                above = []
+            outdented = filled(above[:corner]) if corner == 1 else []
+            titles = [header[corner], *above[corner : corner + len(numbers) + 1], *outdented, sheet]
             name = next(title for title in titles if not re.fullmatch(r"<>|index|[Rr]ow|", title))
             yield pd.Series(wells, name=name, dtype=object)
 
@@ -84,7 +112,9 @@ def _table(lines: Lines) -> list[pd.Series]:
         if {"row", "col"} <= place.keys():
             keys[place["row"]] = body[place["row"]] + body[place["col"]]
         for key, cells in keys.items():
-            wells = cells[cells != ""].map(well_name)  # a row of units has no well
+            prefix = "Well " if loose(header[key]) == "well" else ""  # for wells that are numbered
+            written = cells[cells != ""]  # a row of units has no well
+            wells = written.map(well_name).combine((prefix + written).map(well_name), max)
             if len(place) > 1 and len(wells) and wells.iloc[0] and not well_name(header[key]):
                 if len(wrong := cells[wells.index][(wells == "") | wells.duplicated()]):
                     raise ValueError(

@@ -11,7 +11,8 @@ from pathlib import Path
 import pandas as pd
 
 from ocbook.tables import files, workbooks
-from ocbook.tables.blocks import Lines, as_table
+from ocbook.tables.cells import NUMBER
+from ocbook.tables.positions import Lines, as_table, is_row, well_name
 
 MOST_BYTES = 10**8
 # Gen5 names a channel by two wavelengths, as in GFP:485,528, and the comma may be left unquoted.
@@ -40,6 +41,8 @@ def read_lines(
     path = Path(source).expanduser()
     if path.suffix.lower() in workbooks.SUFFIXES:
         with workbooks.worksheets(path, sheet, MOST_BYTES) as pages:
+            for page in pages.values():
+                page.require_calculated()
             filled = {
                 title: _lines(workbooks.unmerged(page.rows(), page.merged() if unmerge else []))
                 for title, page in pages.items()
@@ -47,15 +50,16 @@ def read_lines(
         return {title: lines for title, lines in filled.items() if lines}, True
     with files.opened(path, encoding, MOST_BYTES, errors) as file:
         rows = [row.removeprefix("\ufeff") for row in file]
-        if "\0" in (opening := "".join(rows[:1000])):
+        if "\0" in "".join(rows[:1000]):
             raise UnicodeError
-    # The separator is the one that sets off wells, or the letters of a plate's rows.
-    separator = max(
-        "\t;,",
-        key=lambda mark: len(
-            re.findall(rf'(?im)(?:^|{mark}) *"?[A-P]\d*"? *(?={mark}|$)', opening)
-        ),
-    )
+    opening = "".join(rows[:1000])[: 2**17].splitlines()
+    separator = max("\t;,", key=lambda mark: _cells_set_off(opening, mark))
+    for top, row in enumerate(opening):
+        if separator not in row and [*map(bool, map(well_name, row.split()[-3:]))].count(True) > 1:
+            if _cells_set_off(opening, " ") > _cells_set_off(opening, separator):
+                header = min(filter(lambda way: way[1:], files.ways_to_split(row)), key=len)
+                rows, separator = files.with_tabs(rows, top, header), "\t"
+            break
     if separator == ",":
         rows = [WAVELENGTHS.sub(r'"\1"', row[:200]) + row[200:] for row in rows]
     try:
@@ -65,6 +69,12 @@ def read_lines(
     broken = [line for line in lines if "\n" in "".join(line[1])]
     files.refuse_swallowed_rows(as_table(broken), separator)
     return {path.stem: lines}, separator != ";"
+
+
+def _cells_set_off(rows: list[str], mark: str) -> int:
+    """How many numbers, wells and letters of a plate's rows this separator sets off."""
+    cells = (cell.strip(' "') for row in rows if mark in row for cell in row.split(mark))
+    return sum(bool(NUMBER.fullmatch(cell) or is_row(cell) or well_name(cell)) for cell in cells)
 
 
 def _lines(rows: Iterable[Iterable[object]]) -> Lines:

@@ -1,4 +1,4 @@
-"""Rows that belong to no run, or to another: totals, misspelt names and missing inputs."""
+"""Rows that belong to no run, or to another: totals, restarts, misspellings, missing inputs."""
 
 from __future__ import annotations
 
@@ -9,9 +9,35 @@ import numpy as np
 
 from ocbook._base import Array, listed
 from ocbook.tables.header import loose
-from ocbook.tables.sampling import Samples, usual_interval
+from ocbook.tables.sampling import WORST_JITTER, Samples, usual_interval
 
 MOST_SUSPECTS = 20  # each takes a pass over the table
+SHORTEST_RECORDING = 4  # rows on average; a clock that turns back more often was shuffled
+
+
+def refuse_restart(samples: Samples) -> None:
+    """Refuse a run whose clock starts again, so that sorting has interleaved two recordings."""
+    same_run = np.diff(samples.run) == 0
+    forward = np.diff(samples.row)[same_run] > 0
+    if forward.all() or not forward.any():
+        return
+    written = np.lexsort((samples.row, samples.run))
+    steps = np.diff(samples.time[written])
+    usual = np.median(steps[same_run & (steps != 0)])
+    turns = same_run & (steps * usual < 0)
+    if SHORTEST_RECORDING * (turns.sum() + len(samples.run_names)) > len(written):
+        return
+    recording = np.append(0, np.cumsum(turns))[np.argsort(written)]
+    read = ~np.isnan(np.hstack([samples.x, samples.y, samples.u]))
+    rivals = same_run & (np.diff(recording) != 0) & (read[1:] & read[:-1]).any(axis=1)
+    crowded = np.flatnonzero(rivals & (np.diff(samples.time) < (1 - WORST_JITTER) * abs(usual)))
+    if len(crowded) > 2:  # a single row that was added late has two neighbours
+        later = recording[crowded[0] : crowded[0] + 2].max()
+        raise ValueError(
+            f"The clock starts again at row {samples.row[recording == later].min()}, and covers "
+            "the same times twice. If a new run starts there, give as trajectory a column that "
+            "tells the runs apart, or save it as another file. If not, sort the rows by time."
+        )
 
 
 def refuse_totals(samples: Samples) -> None:
@@ -28,7 +54,8 @@ def refuse_totals(samples: Samples) -> None:
 def warn_of_misspelling(samples: Samples) -> None:
     """Name a run that fills a gap in another, or continues it, if it is short or named alike."""
     names, run, time = samples.run_names, samples.run, samples.time
-    rows, usual = np.bincount(run), usual_interval(samples)
+    rows = np.bincount(run)
+    usual = usual_interval(samples)
     starts, ends = time[np.cumsum(rows) - rows], time[np.cumsum(rows) - 1]
     spellings = Counter(map(loose, names))
     alike = np.array([spellings[loose(name)] > 1 for name in names])
@@ -57,7 +84,8 @@ def usable(samples: Samples, dt: float) -> Samples:
     ends = np.searchsorted(samples.run, samples.run, side="right") - 1
     seen = np.cumsum(filled)
     samples = samples[filled | (seen < seen[ends])]
-    complete, run = ~np.isnan(samples.u.sum(axis=1)), samples.run
+    complete = ~np.isnan(samples.u.sum(axis=1))
+    run = samples.run
     paired = (
         complete[1:] & complete[:-1] & (np.diff(run) == 0) & (np.diff(samples.time) <= 1.5 * dt)
     )

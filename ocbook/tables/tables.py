@@ -88,13 +88,16 @@ def read_table(
     clocks, naming_runs, settings = map(as_names, (time, trajectory, conditions))
     channels = [*dict.fromkeys(roles["x"] + roles["y"]), *roles["u"]]
     keys = [*dict.fromkeys(naming_runs + settings)]
-    names, texts = clocks + channels + keys, clocks * bool(time_format) + naming_runs
-    sources = _titled(source if isinstance(source, list | tuple) else [source])
+    names = clocks + channels + keys
+    texts = clocks + naming_runs if time_format else naming_runs
+    sources = titled(source if isinstance(source, list | tuple) else [source])
     several = len(sources) > 1
 
     def read(title: str, source: Source) -> tuple[Samples, str] | None:
         """A table's samples and their unit of time, unless it holds only blanks."""
-        table, mark = files.read_columns(source, names, texts, settings, decimal, sheet, encoding)
+        table, mark = files.read_columns(
+            source, names, bool(clocks), texts, settings, decimal, sheet, encoding
+        )
         if not clocks:
             table = cells.with_empty_rows(table, naming_runs)
         elif naming_runs and cells.blank(table[clocks[0]]).mean() >= 1 / 2:
@@ -105,12 +108,15 @@ def read_table(
         labels.report_blanks("table", "run", marks, none_left=blanks.all() and not several)
         if blanks.all():
             return None
-        table, (run, run_names) = table[~blanks], labels.numbered_runs(named[~blanks])
+        table = table[~blanks]
+        run, run_names = labels.numbered_runs(named[~blanks])
         if dt is None:
             times, tick, unit = clock.times(table[clocks[0]], run, mark, time_format, time_unit)
             labels.refuse_unnamed_runs(written[~blanks], times)
         else:
-            times, tick, unit = float(dt) * table.groupby(run).cumcount().to_numpy(), 0, time_unit
+            times = float(dt) * table.groupby(run).cumcount().to_numpy()
+            tick = 0
+            unit = time_unit
         values = {name: cells.numbers(table[name], mark) for name in channels}
         x, y, u = (np.reshape([values[n] for n in roles[kind]], (-1, len(run))).T for kind in "xyu")
         constants = {name: labels.per_run(table[name], run, run_names, mark) for name in settings}
@@ -118,17 +124,20 @@ def read_table(
             run_names = [f"{title}: {name}" for name in run_names]
         samples = Samples(table.index.to_numpy(), run, times, x, y, u, run_names, constants)
         samples = samples[np.lexsort((times, run))]
+        strays.refuse_restart(samples)
         del table, values, x, y, u
         strays.refuse_totals(samples)
         strays.warn_of_misspelling(samples)
         return unrounded(samples, tick, must_fit=resample is None), unit
 
-    parts, units = [], set()
+    parts = []
+    units = set()
     for title, each in sources.items():
         with naming(repr(title) if several else ""):
             if found := read(title if several else "1", each):
-                parts.append(found[0])
-                units.add(unit := found[1])
+                samples, unit = found
+                parts.append(samples)
+                units.add(unit)
         files.require_size(sum(len(part.run) for part in parts), len(names))
     if not parts:
         raise ValueError("Every run is marked as blank. To fit them, give them another label.")
@@ -206,7 +215,7 @@ def naming(place: str, sideways: bool = False) -> Iterator[None]:
         raise ValueError(f"In {place}: {turned if sideways else error}") from None
 
 
-def _titled(sources: Sequence[Source]) -> dict[str, Source]:
+def titled(sources: Sequence[Source]) -> dict[str, Source]:
     """Files by their names, or by their paths if those are alike. DataFrames are numbered."""
     paths = [
         os.fspath(each) if isinstance(each, str | os.PathLike) else f"table {number}"

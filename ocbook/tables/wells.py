@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ocbook._base import listed
 from ocbook.data.trajectories import Trajectories
-from ocbook.tables.header import loose
-from ocbook.tables.sampling import Samples, unrounded
+from ocbook.tables.sampling import Samples, joined, unrounded
 from ocbook.tables.tables import (
     Names,
     as_names,
@@ -19,18 +20,23 @@ from ocbook.tables.tables import (
     channel_roles,
     naming,
     require_options,
+    titled,
 )
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ocbook.tables.channels import Channel
+
+File = str | os.PathLike[str]
+
 
 def read_wells(
-    path: str | os.PathLike[str],
+    path: File | Sequence[File],
     *,
     states: Names = None,
     outputs: Names = None,
-    plate_map: str | os.PathLike[str] | pd.DataFrame | None = None,
+    plate_map: File | pd.DataFrame | None = None,
     conditions: Names = None,
     resample: float | None = None,
     time_unit: str = "",
@@ -41,16 +47,18 @@ def read_wells(
 ) -> Trajectories:
     """Read a plate reader's kinetic export, as text or xlsx, into one run per well.
 
-    Each channel is a block with a time for each read and a column, or a row, for each well.
-    Channels that are read in one cycle make one sample. An overflow counts as not measured.
+    Each channel is a block with a time for each read and a column, a row or a place in a grid for
+    each well. Channels that are read in one cycle make one sample. An overflow counts as not
+    measured.
 
     Args:
-        path: The export.
+        path: The export, or a list of them. With several plates, a run is named like
+            ``mon.csv: A1`` or ``plate 2: A1``.
         states, outputs: Channels, by a block's title or a part of it: ``"OD600"`` and ``"600"``
             both find ``Read 1:600``. A channel may be both a state and an output.
         plate_map: The wells' conditions, in a file or a DataFrame: a table with a row per well,
             or a grid for each condition. Wells that it leaves empty, or marks with a word such
-            as ``blank``, are left out.
+            as ``blank``, are left out. One map holds for all the plates.
         conditions: Which of the map's to use. By default all but replicates and notes.
         time_unit: ``"ms"``, ``"s"``, ``"min"``, ``"h"`` or ``"d"``. By default the export's own.
         sheet: The export's worksheet. By default all are searched.
@@ -64,27 +72,79 @@ def read_wells(
     >>> data.run_names, data.dt, data.states[1].ravel()
     (('A1', 'A2'), 0.5, array([0.2, 0.4]))
     """
-    import pandas as pd  # slow to import
+    from ocbook.tables import channels, plate_maps, sheets  # slow to import
 
-    from ocbook.tables import cells, channels, plate_maps, sheets
-
-    states = as_names(states)
+    states, asked = as_names(states), as_names(conditions)
     roles = channel_roles(states, outputs, None)
-    require_options(decimal, resample=resample)
-    if plate_map is None and (conditions := as_names(conditions)):
-        raise ValueError(f"conditions names {conditions}, but no plate_map= gives their values.")
-    lines, point_is_usual = sheets.read_lines(path, sheet, encoding, errors="replace")
-    found = channels.titled_blocks(lines)
     names = [*dict.fromkeys(roles["x"] + roles["y"])]
-    if list(found) == [""] and len(names) == 1:
-        if loose(names[0]) in map(loose, found[""].header):
-            raise ValueError(
-                f"{names[0]!r} is a column, so this is no export with a column per well. Read it "
-                "as a table, with time= or dt=."
-            )
-        found = {names[0]: found[""]}
-    titles = {name: channels.choose(found, name) for name in names}
-    blocks = {title: block for title, block in found.items() if title in titles.values()}
+    require_options(decimal, resample=resample)
+    if plate_map is None and asked:
+        raise ValueError(f"conditions names {asked}, but no plate_map= gives their values.")
+    sources = titled(path if isinstance(path, list | tuple) else [path])
+    plates = {}
+    for title, source in sources.items():
+        title = title if len(sources) > 1 else ""
+        with naming(title and repr(title)):
+            lines, point_is_usual = sheets.read_lines(source, sheet, encoding, errors="replace")
+            found = channels.find_channels(lines)
+            chosen = {name: channels.choose(found, name, len(names) == 1) for name in names}
+            for label, plate in _by_plate(chosen).items():
+                plates[_joined(title, label)] = plate, point_is_usual
+    if plate_map is not None:
+        with naming("'plate_map'"):
+            known, marks = plate_maps.read_map(plate_map, asked, decimal, encoding)
+
+    parts = []
+    for label, (plate, point_is_usual) in plates.items():
+        with naming(label and repr(label)):
+            timing = time_format, time_unit, resample
+            samples, unit = _samples(plate, roles, decimal, point_is_usual, *timing)
+            if parts and unit != time_unit:
+                raise ValueError("Its times have no unit, but others have. Give their time_unit=.")
+        time_unit = unit
+        if plate_map is not None:
+            with naming(_joined(label, "'plate_map'")):
+                samples = _with_conditions(samples, known, marks)
+        parts.append(replace(samples, run_names=[_joined(label, n) for n in samples.run_names]))
+    first = max(plate.values(), key=lambda each: len(each.block.time))
+    with naming(f"block {first.name!r}" if len(parts) == 1 else "", first.block.sideways):
+        return as_trajectories(joined(parts), roles, resample, time_unit, stand_in=not states)
+
+
+def _joined(*names: str) -> str:
+    return ": ".join(filter(None, names))
+
+
+def _by_plate(chosen: dict[str, list[Channel]]) -> dict[str, dict[str, Channel]]:
+    """The channels of each plate in a file, under its sheet's name or its number."""
+    counts = {name: len(found) for name, found in chosen.items()}
+    if len(set(counts.values())) > 1:
+        raise ValueError(
+            f"The channels were read on different numbers of plates, {counts}. Choose one plate "
+            "by sheet=, or by numbered titles such as 'GFP #2'."
+        )
+    plates = [dict(zip(chosen, each, strict=True)) for each in zip(*chosen.values(), strict=True)]
+    labels = [each.section[0] for each in next(iter(chosen.values()))]
+    if len(set(labels)) < len(labels):
+        labels = [f"plate {number + 1}" for number in range(len(plates))]
+    return dict(zip(labels if len(plates) > 1 else [""], plates, strict=True))
+
+
+def _samples(
+    plate: dict[str, Channel],
+    roles: dict[str, list[str]],
+    decimal: str | None,
+    point_is_usual: bool,
+    time_format: str | None,
+    unit: str,
+    resample: float | None,
+) -> tuple[Samples, str]:
+    """One plate's wells, and their unit of time."""
+    import pandas as pd
+
+    from ocbook.tables import cells, channels
+
+    blocks = {each.name: each.block for each in sorted(plate.values(), key=lambda c: c.number)}
     written = [
         block.readings.set_axis(range(block.readings.shape[1]), axis=1) for block in blocks.values()
     ]
@@ -93,34 +153,45 @@ def read_wells(
     # The channel with the most reads, or the first of those, gives the samples their times.
     first = max(blocks, key=lambda title: len(blocks[title].time))
     with naming(f"block {first!r}", blocks[first].sideways):
-        time, tick, unit = channels.read_times(blocks[first].time, mark, time_format, time_unit)
+        time, tick, unit = channels.read_times(blocks[first].time, mark, time_format, unit)
     values = {}
     for title, block in blocks.items():
         with naming(f"block {title!r}", block.sideways):
             own, _, _ = channels.read_times(block.time, mark, time_format, unit)
             table = channels.read_values(title, block.readings, mark)
             values[title] = table.set_axis(channels.cycles(own, time))
-    wells = sorted(set().union(*values.values()), key=lambda well: (well[0], int(well[1:])))
+    if others := {repr(name): None for block in blocks.values() for name in block.others}:
+        warnings.warn(
+            f"The readings under {listed(tuple(others))} are left out, as these are no wells. To "
+            "keep them, start each heading with a well, as in 'A3 (wt)'.",
+            stacklevel=3,
+        )
 
-    settings = {}
-    if plate_map is not None:
-        with naming("'plate_map'"):
-            lines, point_is_usual = sheets.read_lines(plate_map, None, encoding, unmerge=True)
-            asked = as_names(conditions)
-            known, marks = plate_maps.well_conditions(lines, asked, decimal, point_is_usual)
-            known = _described_wells(known.reindex(wells), marks)
-        wells, settings = list(known.index), known.to_dict("list")
+    wells = sorted(set().union(*values.values()), key=_place)
     count = len(wells) * len(time)
     columns = {
-        name: values[title].reindex(index=range(len(time)), columns=wells).to_numpy().T.ravel()
-        for name, title in titles.items()
+        name: values[each.name].reindex(index=range(len(time)), columns=wells).to_numpy().T.ravel()
+        for name, each in plate.items()
     }
     x, y, u = (np.reshape([columns[n] for n in roles[kind]], (-1, count)).T for kind in "xyu")
-    rows, run = np.tile(blocks[first].time.index, len(wells)), np.arange(count) // len(time)
-    samples = Samples(rows, run, np.tile(time, len(wells)), x, y, u, wells, settings)
+    rows = np.tile(blocks[first].time.index, len(wells))
+    run = np.arange(count) // len(time)
+    samples = Samples(rows, run, np.tile(time, len(wells)), x, y, u, wells, {})
     with naming(f"block {first!r}", blocks[first].sideways):
-        samples = unrounded(samples, tick, must_fit=resample is None)
-        return as_trajectories(samples, roles, resample, unit, stand_in=not states)
+        return unrounded(samples, tick, must_fit=resample is None), unit
+
+
+def _place(well: str) -> tuple[int, str, int]:
+    """A2 comes before A10, and row Z before row AA."""
+    letters = well.rstrip("0123456789")
+    return len(letters), letters, int(well.removeprefix(letters))
+
+
+def _with_conditions(samples: Samples, known: pd.DataFrame, marks: dict[str, str]) -> Samples:
+    known = _described_wells(known.reindex(samples.run_names), marks)
+    run = known.index.get_indexer(samples.run_names)[samples.run]
+    conditions = known.to_dict("list")
+    return replace(samples, run=run, run_names=[*known.index], conditions=conditions)[run >= 0]
 
 
 def _described_wells(known: pd.DataFrame, marks: dict[str, str]) -> pd.DataFrame:
@@ -139,5 +210,5 @@ def _described_wells(known: pd.DataFrame, marks: dict[str, str]) -> pd.DataFrame
     if lacking.all():
         raise ValueError(f"{fault}, which leaves no well. {remedy}")
     if lacking.any():
-        warnings.warn(f"{fault}, so they are left out. {remedy}", stacklevel=3)
+        warnings.warn(f"{fault}, so they are left out. {remedy}", stacklevel=4)
     return known[~lacking]

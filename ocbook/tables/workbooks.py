@@ -3,31 +3,41 @@
 from __future__ import annotations
 
 import datetime
+import posixpath
 import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import openpyxl
 import pandas as pd
-from openpyxl.utils import range_boundaries
+from openpyxl.utils import coordinate_to_tuple, range_boundaries
 
 from ocbook._base import listed
-from ocbook.tables.header import HEADER_ROWS, UNITS_ROWS, find_header, first_sample, locate
+from ocbook.tables.header import HEADER_ROWS, UNITS_ROWS, Rows, find_header, first_sample, locate
 
 SUFFIXES = (".xlsx", ".xlsm")
 MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+FORMULA = re.compile(  # a cell's attributes, and the value that is saved with its formula
+    rb"<(?:\w+:)?c ([^>]*)>\s*<(?:\w+:)?f\b[^>]*(?:/>|>[^<]*</[^>]*>)\s*(?:<(?:\w+:)?v>([^<]*))?"
+)
 Span = tuple[int, int, int, int]  # the first and last column and row: left, top, right, bottom
 
 
 @dataclass(frozen=True)
 class Page:
-    """A worksheet, which is read as it is needed."""
+    """A worksheet, which is read as it is needed.
+
+    openpyxl shows merged cells only if it loads every cell, and gives formulas or their values
+    but not both. So those two are looked up in the workbook's XML (ECMA-376).
+    """
 
     path: Path
     sheet: Any
@@ -38,15 +48,47 @@ class Page:
         """The rows from a start to a stop, and perhaps only some columns."""
         with _unpacking(self.path):
             self.sheet.reset_dimensions()  # some programs record them wrongly
-            width, epoch = max(columns) + 1 if columns else None, self.sheet.parent.epoch
+            width = max(columns) + 1 if columns else None
+            epoch = self.sheet.parent.epoch
             rows = islice(self.sheet.iter_rows(max_col=width, values_only=True), start, stop)
             return [[_elapsed(row[j], epoch) for j in columns or range(len(row))] for row in rows]
 
     def merged(self) -> list[Span]:
-        """The merged cells, counted from 0. openpyxl lists them only if it loads every cell."""
-        with _unpacking(self.path), self.sheet._get_source() as source:
-            spans = (range_boundaries(ref.decode()) for ref in MERGED.findall(source.read()))
+        """The merged cells, counted from 0."""
+        with _unpacking(self.path):
+            spans = (range_boundaries(ref.decode()) for ref in MERGED.findall(self._xml[1]))
             return [(left - 1, top - 1, right - 1, end - 1) for left, top, right, end in spans]
+
+    def require_calculated(self, start: int = 0, columns: list[int] | None = None) -> None:
+        """Refuse formulas that have no saved value, from this row on, and in these columns."""
+        book, sheet = self._xml
+        # A program that cannot calculate may save zeros, and ask whoever opens the file to do it.
+        unsaved = (b"", b"0") if re.search(rb'fullCalcOnLoad="(1|true)"', book) else (b"",)
+        cells = []
+        for attributes, value in FORMULA.findall(sheet) if re.search(rb"[<:]f\b", sheet) else ():
+            name = re.search(r'\br="([A-Z]+\d+)"', attributes.decode())
+            if name and value in unsaved and b't="str"' not in attributes:
+                row, column = coordinate_to_tuple(name[1])
+                if row > start and (columns is None or column - 1 in columns):
+                    cells.append(name[1])
+        if cells:
+            raise ValueError(
+                f"Cells {listed(tuple(cells))} of sheet {self.sheet.title!r} hold formulas that "
+                f"were never calculated. Open {self.path.name!r} in a spreadsheet program, and "
+                "save it again."
+            )
+
+    @cached_property
+    def _xml(self) -> tuple[bytes, bytes]:
+        """The text of the workbook's part, and of this sheet's."""
+        with _unpacking(self.path), zipfile.ZipFile(self.path) as archive:
+            book = archive.read("xl/workbook.xml")
+            entries = ElementTree.fromstring(book).iterfind(".//{*}sheet")
+            entry = next(each for each in entries if each.get("name") == self.sheet.title)
+            key = next(value for name, value in entry.items() if name.endswith("}id"))
+            links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+            target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
+            return book, archive.read(posixpath.join("/xl", target).lstrip("/"))
 
 
 def unmerged(rows: list[list[object]], spans: list[Span]) -> list[list[object]]:
@@ -88,9 +130,9 @@ def worksheets(path: Path, sheet: str | None, most_bytes: int) -> Iterator[dict[
 
 
 def named_columns(
-    pages: dict[str, Page], names: Sequence[str], conditions: list[str], most: int
-) -> pd.DataFrame:
-    """Up to ``most`` rows of the one sheet that has all these columns.
+    pages: dict[str, Page], names: Sequence[str], timed: bool, conditions: list[str], most: int
+) -> tuple[pd.DataFrame, Rows]:
+    """Up to ``most`` rows of the one sheet that has all these columns, and the rows above them.
 
     Among ``conditions``, a merged cell fills its rows, as it may span several runs.
     """
@@ -103,7 +145,8 @@ def named_columns(
         )
     sheet = max(pages, key=lambda title: headers[title][1])
     top, _ = headers[sheet]
-    positions = locate(heads[sheet][top], names)
+    positions = locate(heads[sheet][top], names, heads[sheet][top + 1 :], timed)
+    pages[sheet].require_calculated(top + 1, positions)
     first = first_sample(heads[sheet], top, positions)
     cells = pages[sheet].rows(first, first + most, positions)
     place = {positions[k]: k for k, name in enumerate(names) if name in conditions}
@@ -113,7 +156,8 @@ def named_columns(
         if left in place and top >= first
     ]
     cells = unmerged(cells, spans)
-    return pd.DataFrame(cells, range(first + 1, first + 1 + len(cells)), names, dtype=object)
+    table = pd.DataFrame(cells, range(first + 1, first + 1 + len(cells)), names, dtype=object)
+    return table, heads[sheet][:first]
 
 
 @contextmanager

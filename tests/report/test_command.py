@@ -166,8 +166,8 @@ def test_each_kind_of_file_reaches_its_reader(table, monkeypatch):
         "mon.csv tue.csv --dt 2 --inputs u --outputs T --test wed.csv --rest u=0 T=21",
     ):
         main(["report", *command.split(), "--out", "out"])
-    with pytest.raises(SystemExit, match="one more as --test"):
-        main(["report", "plate.csv", "plate.csv", "--states", "OD600", "--out", "out"])
+    (table / "other.csv").write_text(f"Read 1:600\nTime,A1,A2,A3\n{reads}")
+    assert len(read("read_wells", ["plate.csv", "other.csv"], {"states": "OD600"})) == 6
     bare, mapped, rig = (read(each["reader"], each["tables"], each["reading"]) for each in given)
     assert (bare.run_names, mapped.conditions) == (("A1", "A2", "A3"), {"dose": (0, 1, 10)})
     assert (rig.lengths, rig.dt, rig.stand_in) == ((20, 20), 2, True)

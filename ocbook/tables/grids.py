@@ -1,0 +1,134 @@
+"""Reads that are drawn like the plate, one grid for each, unrolled into a line for each."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import takewhile
+from math import gcd
+from string import ascii_uppercase
+
+from ocbook.tables.captions import CLOCK, TEMPERATURE, TIME, titles_above, without_time
+from ocbook.tables.header import TIME_HEADING
+from ocbook.tables.positions import LEAD, Lines, filled, is_row
+
+LETTERS = [*ascii_uppercase, *("A" + letter for letter in ascii_uppercase)]
+Read = tuple[int, str, str, dict[str, str]]  # its row, channel and time, and the cells by well
+
+
+def unrolled(lines: Lines) -> Lines:
+    """A header of wells, then each read's channel, time and readings. Empty if there are none."""
+    reads: list[Read] = []
+    end = 0  # of the last grid
+    title = time = ""
+    for at, (_, header) in enumerate(lines):
+        if at < end or not (spans := _numbered_spans(header)):
+            continue
+        if not (body := [*_body(lines, at, spans[0])]):
+            continue
+        if any(map(is_row, body[0][1][: spans[0].start])):
+            if at - end > LEAD:
+                title = time = ""
+            title, time = _caption(lines[max(end, at - LEAD) : at + 1], spans[0], title, time)
+            reads += _lettered(body, header, spans[0], title, time)
+        else:
+            titles = titles_above(lines[max(end, at - LEAD) : at], header) or [""]
+            titles = [titles[-1]] * (len(spans) - len(titles)) + titles[-len(spans) :]
+            for span, name in zip(spans, titles, strict=True):
+                reads += _unlettered([lines[at], *body], span, name)
+        end = at + 1 + len(body)
+    wells = list(dict.fromkeys(well for *_, cells in reads for well in cells))
+    rows = [(row, [*front, *(cells.get(w, "") for w in wells)]) for row, *front, cells in reads]
+    return [(0, ["Channel", "Time", *wells]), *rows] if rows else []
+
+
+def _numbered_spans(header: list[str]) -> list[range]:
+    """The places of each 1, 2, 3, … in a line that numbers the columns of grids side by side."""
+    first = next((k for k, cell in enumerate(header[: LEAD + 1]) if cell.isdecimal()), 0)
+    if not first or any(is_row(cell) or TIME.fullmatch(cell) for cell in header[:first]):
+        return []
+    spans: list[range] = []
+    for k, cell in enumerate(header):
+        if not cell.isdecimal():
+            continue
+        if spans and spans[-1].stop == k and int(cell) == int(header[k - 1]) + 1:
+            spans[-1] = range(spans[-1].start, k + 1)
+        else:
+            spans.append(range(k, k + 1))
+    return spans if min(map(len, spans)) > 1 else []
+
+
+def _body(lines: Lines, at: int, span: range) -> Iterator[tuple[int, list[str]]]:
+    """The lines of a grid start with a row's letter, with their read's time, or with nothing."""
+    header = lines[at][1]
+    for row, cells in lines[at + 1 :]:
+        front = filled(cells[: span.start])
+        if not front:
+            belongs = cells[span.start : span.stop] != header[span.start : span.stop]
+        else:
+            timed = bool(_time(cells, header, span)) and len(filled(cells)) > 1
+            belongs = timed or any(map(is_row, front))
+        if not belongs:
+            return
+        yield row, cells
+
+
+def _time(cells: list[str], header: list[str], span: range) -> str:
+    for heading, cell in zip(header[: span.start], cells, strict=False):
+        if (TIME if TIME_HEADING.match(heading) else CLOCK).fullmatch(cell):
+            return cell
+    return ""
+
+
+def _caption(lines: Lines, span: range, title: str, time: str) -> tuple[str, str]:
+    """The nearest channel and time that are written above a grid, or else those given."""
+    *above, header = (cells for _, cells in lines)
+    short = [*takewhile(lambda cells: len(filled(cells)) < LEAD, reversed(above))]
+    texts = [" ".join(filled(cells)) for cells in [header[: span.start], *short]]
+    found = [without_time(text) for text in texts if text != "<>" and not TEMPERATURE.match(text)]
+    titles, times = zip(*found, (title, time), strict=True)
+    return next(filter(None, titles), ""), next(filter(None, times), "")
+
+
+def _lettered(body: Lines, header: list[str], span: range, title: str, time: str) -> list[Read]:
+    """Lines without a letter hold further channels of the row above, named at their end."""
+    reads: dict[tuple[str, str], Read] = {}
+    letter = ""
+    for row, cells in body:
+        letter = next(filter(is_row, cells[: span.start]), letter).upper()
+        time = _time(cells, header, span) or time
+        label = [cell for cell in cells[span.stop :] if re.search(r"[^\W\d]|:", cell)]
+        channel = without_time(label[0])[0] if label else title
+        *_, wells = reads.setdefault((channel, time), (row, channel, time, {}))
+        found = _wells(letter, header, cells, span)
+        if time and wells.keys() & found.keys():
+            raise ValueError(f"Row {row} gives row {letter} of its grid again. Delete one of them.")
+        wells |= found
+    return [read for (_, time), read in reads.items() if time]
+
+
+def _unlettered(lines: Lines, span: range, title: str) -> list[Read]:
+    """Each read starts at its time, and only a line's distance from there tells its row."""
+    (top, header), *body = lines
+    spacing = gcd(*(row - top for row, _ in body))  # 2 where every other line is empty
+    reads: list[Read] = []
+    shapes = defaultdict(list)
+    for row, cells in body:
+        if time := _time(cells, header, span):
+            reads.append((row, title, time, {}))
+        if reads and any(cells[span.start : span.stop]):
+            offset = (row - reads[-1][0]) // spacing
+            shapes[reads[-1][0]].append(offset)
+            reads[-1][3].update(_wells(LETTERS[offset % len(LETTERS)], header, cells, span))
+    for row, shape in shapes.items():
+        if shape != shapes[min(shapes)]:
+            raise ValueError(
+                f"The grids at rows {min(shapes)} and {row} fill different lines, and have no "
+                "letters to tell the plate's rows. Put back a lost line, or delete a stray one."
+            )
+    return reads
+
+
+def _wells(letter: str, header: list[str], cells: list[str], span: range) -> dict[str, str]:
+    return {f"{letter}{int(header[k])}": cells[k] for k in span if k < len(cells) and cells[k]}
