@@ -6,11 +6,11 @@ from types import ModuleType
 from ocbook import parametric, systems, theory
 from ocbook.analysis.bands import Bands, forecast_bands
 from ocbook.analysis.export import to_control
-from ocbook.analysis.horizon import useful_horizon
+from ocbook.analysis.horizon import score, useful_horizon
 from ocbook.analysis.modes import Spectrum, spectrum
 from ocbook.analysis.process import ProcessSummary, process_summary
 from ocbook.analysis.residuals import ResidualCheck, check_residuals
-from ocbook.analysis.scores import Scores, error_by_horizon, forecast_error, score
+from ocbook.analysis.scores import Scores, error_by_horizon, forecast_error
 from ocbook.choosing.direct import fit_direct, fit_dynamics
 from ocbook.choosing.gaps import fill_states
 from ocbook.choosing.sequential import fit_sequential

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from html import escape
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -49,11 +50,16 @@ class Result(Immutable):
     def _shown(self) -> pd.DataFrame:
         return self.to_frame()
 
+    def _footnotes(self) -> tuple[str, ...]:
+        return ()
+
     def __repr__(self) -> str:
-        return f"{type(self).__name__}\n{self._shown().to_string(max_rows=40, max_cols=12)}"
+        table = self._shown().to_string(max_rows=40, max_cols=12)
+        return "\n".join([type(self).__name__, table, *self._footnotes()])
 
     def _repr_html_(self) -> str:
-        return self._shown().to_html(max_rows=40, max_cols=12, border=0)
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self._footnotes())
+        return self._shown().to_html(max_rows=40, max_cols=12, border=0) + notes
 
 
 def summary_table(rows: Mapping[str, object]) -> pd.DataFrame:

@@ -20,6 +20,8 @@ UNLISTED = (
     "matched",
     "readout",
     "rollout",
+    "shifted",
+    "fitted_rows",
     "to_frame",
 )
 

@@ -36,10 +36,9 @@ class Standardised:
         """Standardise by the training data, as far as the model remembers it."""
         require_model(model)
         if model.uncertainty is None:
-            mean, scale = np.zeros(model.size - 1), np.ones(model.size - 1)
-            scale[: model.delays * len(model.state_names)] = np.tile(
-                model.state_channels.scale, model.delays
-            )
+            of_states = np.tile(model.state_channels.scale, model.delays)
+            mean = np.zeros(model.size - 1)
+            scale = np.append(of_states, np.ones(len(mean) - len(of_states)))
         else:
             mean, scale = model.uncertainty.mean, model.uncertainty.scale
         centre = np.append(mean, 1)
@@ -76,6 +75,16 @@ def log_slopes(model: Forecaster, values: Array, names: Sequence[str]) -> Array:
     """The user's units per unit of the model's, at these values in the user's units."""
     knees = np.array([model.framing.logs.get(name, np.nan) for name in names])
     return np.where(np.isnan(knees), 1, np.hypot(values, knees))
+
+
+def lacking_errors(model: Forecaster) -> tuple[str, ...]:
+    """A sentence, if the model cannot say how well its weights are known."""
+    if model.uncertainty and model.uncertainty.weight_root is not None:
+        return ()
+    return (
+        "This model has no standard errors. One from an older file gets them if it is fitted "
+        "again. One that follows a parameter, or has too many weights for its samples, has none.",
+    )
 
 
 def require_model(model: object, kinds: type | UnionType = Model) -> None:

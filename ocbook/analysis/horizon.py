@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cache, partial, wraps
 
 import numpy as np
 
 from ocbook._base import Array, require_count
-from ocbook.analysis.scores import windows_to_judge
+from ocbook.analysis import scores
+from ocbook.analysis.scores import Scores, windows_to_judge
 from ocbook.data.subsets import at_random
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
@@ -86,3 +88,11 @@ def forecasts_and_truth(
     truth = measured(model, windows)[rows]
     truth[np.arange(steps + 1) > windows.remaining[starts, None]] = np.nan
     return np.where(np.isfinite(forecast), forecast, np.inf), truth
+
+
+@wraps(scores.score)
+def score(model: Forecaster, data: Trajectories, *, centred: bool = False) -> Scores:
+    """The four scores, which can also give their ``useful_horizon``."""
+    found = scores.score(model, data, centred=centred)
+    object.__setattr__(found, "_horizon", cache(partial(useful_horizon, model, data)))
+    return found

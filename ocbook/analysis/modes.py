@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ocbook._base import Array, Result
 from ocbook._linalg import slowest_first
-from ocbook.analysis.coordinates import Standardised
+from ocbook.analysis.coordinates import Standardised, lacking_errors
 from ocbook.analysis.eigenvectors import EQUAL, eigenvectors, normalised, with_constant
 from ocbook.analysis.scores import windows_to_judge
 from ocbook.data.trajectories import Trajectories
@@ -34,8 +34,8 @@ class Spectrum(Result):
         eigenvalues: λ, (size,).
         rates: Growth per unit of time, negative for decay, and −inf for λ = 0.
         periods: In units of time, and inf for a mode that does not oscillate.
-        rate_std, period_std: Their standard errors, from the fit's residuals and the amount of its
-            data. They leave out any bias, such as that of too small a dictionary. NaN if unknown.
+        rate_std, period_std: Their standard errors, which allow for correlated noise. They leave
+            out any bias, such as that of too small a dictionary. NaN if unknown.
         modes, output_modes: What each eigenfunction adds to x and to y, (size, n) and (size, p).
             A defective eigenvalue has no such term, and its row is NaN.
         coefficients: φⱼ(x) = coefficients[j] · ψ(x), of unit mean square on the training data.
@@ -91,6 +91,9 @@ class Spectrum(Result):
             }
         )
 
+    def _footnotes(self) -> tuple[str, ...]:
+        return lacking_errors(self.model)
+
 
 def spectrum(model: Model, data: Trajectories | None = None) -> Spectrum:
     """The eigenvalues, modes and eigenfunctions of K: the paper's decomposition (10).
@@ -122,7 +125,8 @@ def spectrum(model: Model, data: Trajectories | None = None) -> Spectrum:
         "ambiguous": uneven,
         "alternating": np.isclose(angles, np.pi, rtol=EQUAL),
     }
-    notes, order = np.select(list(marks.values()), list(marks), ""), slowest_first(values)
+    notes = np.select(list(marks.values()), list(marks), "")
+    order = slowest_first(values)
     slowest = order[((angles > 0) | (notes == "ambiguous"))[order]][:1]
     if len(lasting := values[slowest][notes[slowest] == "ambiguous"]) and abs(lasting[0]) > 0.5:
         warnings.warn(
@@ -131,35 +135,39 @@ def spectrum(model: Model, data: Trajectories | None = None) -> Spectrum:
             stacklevel=2,
         )
     coefficients, shapes = z.in_psi(left[order], right[order])
+    values, notes = values[order], notes[order]
+    span = model.dt * model.stride
     with np.errstate(divide="ignore", invalid="ignore"):
-        span, periods = model.dt * model.stride, 2 * np.pi * model.dt / angles
-        rates, error = np.log(np.abs(values)), _standard_errors(model, left, right) / np.abs(values)
-        turning = values.imag != 0  # a complex error falls equally on the rate and on the frequency
-        error /= np.where(turning, np.sqrt(2), 1) * span
-        period_std = np.where(turning, error * periods**2 / (2 * np.pi), 0 * error)
+        rates = np.log(np.abs(values)) / span
+        periods = 2 * np.pi * model.dt / angles[order]
+        # The real part of δ log λ changes the rate, and the imaginary part the frequency.
+        errors = _eigenvalue_errors(model, coefficients, shapes) / (values * span)
+        rate_std = np.linalg.norm(errors.real, axis=0)
+        frequency_std = np.linalg.norm(errors.imag, axis=0) / (2 * np.pi)
+        period_std = np.where(values.imag != 0, frequency_std * periods**2, 0 * rate_std)
     return Spectrum(
-        values[order],
-        rates[order] / span,
-        periods[order],
-        error[order],
-        np.where(notes == "ambiguous", np.inf, period_std)[order],
+        values,
+        rates,
+        periods,
+        rate_std,
+        np.where(notes == "ambiguous", np.inf, period_std),
         shapes[:, :n],
         shapes @ model.W_h[:p].T,
         coefficients,
         np.full(model.size, np.nan) if data is None else _residuals(model, coefficients, data),
-        tuple(notes[order].tolist()),
+        tuple(notes.tolist()),
         model,
     )
 
 
-def _standard_errors(model: Model, left: Array, right: Array) -> Array:
-    """|δλ| = |w δA v| for a regression's error δA, which is √(w Q wᴴ · vᴴ (N Σ)⁻¹ v)."""
-    if (known := model.uncertainty) is None or known.information_root is None:
-        return np.full(model.size, np.nan)
-    pushed = np.linalg.norm(left[:, :-1] @ known.process_root.T, axis=1)
-    return pushed * np.linalg.norm(
-        right[:, :-1] @ np.linalg.pinv(known.information_root, 1e-10), axis=1
-    )
+def _eigenvalue_errors(model: Model, coefficients: Array, shapes: Array) -> Array:
+    """δλ = c δK v for each row δK of the weights' root, (rows, size)."""
+    root = model.uncertainty and model.uncertainty.weight_root
+    if root is None:
+        return np.full((1, model.size), complex(np.nan, np.nan))
+    rows = model.fitted_rows
+    changes = root.reshape(len(root), len(rows) + len(model.W_h), -1)[:, : len(rows), : model.size]
+    return np.sum(coefficients[:, rows] @ changes * shapes, axis=2)
 
 
 def _angles_per_sample(
@@ -169,9 +177,11 @@ def _angles_per_sample(
 
     The second result marks modes whose samples do not follow one another by that angle.
     """
-    angles, ambiguous = np.angle(values), np.zeros(len(values), dtype=bool)
+    angles = np.angle(values)
+    ambiguous = np.zeros(len(values), dtype=bool)
     if model.stride > 1:
-        n, scale = len(model.state_names), np.tile(model.state_channels.scale, model.delays)
+        n = len(model.state_names)
+        scale = np.tile(model.state_channels.scale, model.delays)
         window = np.nan_to_num(right[:, : len(scale)]) * z.scale[: len(scale)] / scale
         newer, older = window[:, :-n], window[:, n:]
         observed = np.angle(np.sum(newer * older.conj(), axis=1))
@@ -193,9 +203,8 @@ def _residuals(model: Model, coefficients: Array, data: Trajectories) -> Array:
     error, size, rounding = np.zeros((3, model.size))
     for rows in chunks(windows.pairs, 8 * model.size):
         psi = model.lifted(windows.states(rows))
-        missed = model.lifted(windows.states(rows + model.stride)) - model.step(
-            psi, windows.inputs(rows)
-        )
+        later = model.lifted(windows.states(rows + model.stride))
+        missed = later - model.step(psi, windows.inputs(rows))
         now = psi @ coefficients.T
         error += np.sum(np.abs(missed @ coefficients.T) ** 2, axis=0)
         size += np.sum(np.abs(now) ** 2, axis=0)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -11,16 +10,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ocbook._base import Array, Result, listed, require_count
-from ocbook.models.forecaster import DIVERGED, Forecaster
+from ocbook.analysis.coordinates import Stepping, lacking_errors
+from ocbook.analysis.holding import channel_names, deviations
+from ocbook.analysis.operating import LONGEST, About, Point, operating_point
+from ocbook.analysis.steps import (
+    each_moved,
+    figures,
+    recorded_range,
+    response_errors,
+    responses,
+    time_constant,
+)
+from ocbook.data.arrays import as_floats
+from ocbook.models.koopman import Model
 
 if TYPE_CHECKING:
     import pandas as pd
 
 STEP = 0.5  # deviations of an input: inside the data, but large enough to overcome friction
-STILL, SETTLED = 1e-4, 0.02  # shares of a response, at which waiting ends and it counts as over
-FAR = 10  # deviations of a channel, beyond which a response that never settles is not shown
-ROUNDING = 1e-9
-COLUMNS = ("response", "gain", "time constant", "dead time", "settling time", "overshoot", "rate")
+ALIKE = 0.1  # responses that differ by less than this share of the largest are one answer
+PATIENCE = 1024  # samples at least, for which errors and other steps are followed
+FIGURES = ["response", "gain", "time constant", "dead time", "settling time", "overshoot", "rate"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,11 +40,15 @@ class ProcessSummary(Result):
     A response "settles", "ramps", "grows", "oscillates" or is "none". Only one that settles has a
     gain, a time constant (from the dead time to 63 % of the way), a settling time (to within 2 %)
     and an overshoot. One that ramps, as an integrator's does, has a rate: its gain per unit time.
+    "gain std" and "time constant std" are standard errors, so ± 1.96 of them is a 95 % interval.
 
     Attributes:
         time: Time since the step, (samples,).
         responses: Each channel's change per unit of each input, (inputs, samples, channels).
         rest: The inputs that were held, and where each channel comes to rest: NaN if it does not.
+        other_steps: For a nonlinear model, the figures of steps across each input's recorded
+            range. A linear model's would all be the same, so it has no rows.
+        notes: Sentences on the operating point, and on each answer that depends on it.
     """
 
     time: Array
@@ -42,27 +56,37 @@ class ProcessSummary(Result):
     rest: pd.Series
     table: pd.DataFrame
     time_unit: str
+    other_steps: pd.DataFrame
+    notes: tuple[str, ...]
 
     def to_frame(self) -> pd.DataFrame:
         """The figures of each response, in the user's units."""
         return self.table.copy()
 
+    def _footnotes(self) -> tuple[str, ...]:
+        return self.notes
+
 
 def process_summary(
-    model: Forecaster,
-    about: Mapping[str, float] | None = None,
+    model: Stepping,
+    about: About | None = None,
     *,
+    step: Mapping[str, float] | None = None,
     conditions: Any = None,
-    steps: int = 50_000,
+    steps: int = LONGEST,
 ) -> ProcessSummary:
-    """Hold the inputs until the model rests, then step each by half its training deviation.
+    """Step each input from an operating point, and describe what every channel does.
 
-    These are the model's figures. A time constant longer than the training record is an
-    extrapolation, and an integrator fitted to noisy data can look like that.
+    These are the model's figures. Their standard errors allow for correlated noise, but not for
+    dynamics that the model lacks, so call ``check_residuals`` too. A time constant longer than the
+    training record is an extrapolation, and an integrator fitted to noisy data can look like that.
 
     Args:
         model: A Koopman or state-space model with inputs.
-        about: The inputs to hold, by name. By default each is at its training mean.
+        about: The operating point, by name. Inputs alone are held until the model rests, and any
+            that are left out stay at their training means. If a state or output is named, the
+            inputs left out are set to hold it there. An array, (n,), gives the states.
+        step: The size of each input's step, by name. By default half its training deviation.
         conditions: As in ``predict``.
         steps: The most samples to wait. A response that is slower still is said to ramp.
 
@@ -70,136 +94,144 @@ def process_summary(
     >>> u = np.random.default_rng(0).normal(size=300)
     >>> tank = oc.Trajectories(None, lfilter([0, 0, 0, 0.2], [1, -0.9], u), 0.5, inputs=u)
     >>> summary = oc.process_summary(oc.fit_direct(tank, oc.Polynomial(1)))
-    >>> summary.to_frame()[["gain", "time constant", "dead time"]].round(1).values
-    array([[2. , 4.8, 1. ]])
+    >>> summary.to_frame()[["gain", "gain std", "time constant", "dead time"]].round(1).values
+    array([[2. , 0. , 4.8, 1. ]])
     """
     import pandas as pd
 
-    held = _held(model, about)
+    require_inputs(model)
     require_count("steps", steps, least=4 * model.delays)
-    names = (*model.state_names, *model.output_names)
-    columns = [names.index(name) for name in dict.fromkeys(names)]
-    names = tuple(dict.fromkeys(names))
-    scale = _deviations(model)[columns]
-    sizes = STEP * model.input_channels.scale
-
-    def run(changes: Array, wait: int, count: int) -> Array:
-        u = held + changes[:, None] * (np.arange(wait + count + 1) >= wait)[:, None]
-        return _simulate(model, held, u, conditions)[:, wait:, columns] / scale
-
-    [idle] = _until_still(lambda count: run(0 * sizes[None], 0, count), model.delays, steps)
-    rests = _is_over(idle - idle[0], SETTLED)
-    # Waiting for a plant that runs away would only drown its response in rounding.
-    wait = len(idle) * bool(rests.all())
-
-    def stepped(count: int) -> Array:
-        paths = run(np.vstack([0 * sizes, np.diag(sizes)]), wait, count)
-        return paths[1:] - paths[:1]
-
-    with np.errstate(over="ignore", invalid="ignore"):
-        responses = _until_still(stepped, model.delays, steps)
-        rows, shown = zip(*(_figures(r) for each in responses for r in each.T), strict=True)
-    pairs = pd.MultiIndex.from_tuples(product(model.input_names, names), names=["input", "channel"])
-    table, per_unit = pd.DataFrame(rows, pairs, COLUMNS), scale / sizes[:, None]
-    table["gain"] *= per_unit.ravel()
-    table["rate"] *= per_unit.ravel() / model.dt
-    table[["time constant", "dead time", "settling time"]] *= model.dt
-    responses = responses[:, : max(*shown, 10) + 1] * per_unit[:, None]
-    rest = np.append(held, np.where(rests, idle[-1] * scale, np.nan))
-    time = model.dt * np.arange(responses.shape[1])
-    labelled = pd.Series(rest, [*model.input_names, *names], name="rest")
-    return ProcessSummary(time, responses, labelled, table, model.time_unit)
+    sizes = _sizes(model, step)
+    point = operating_point(model, about, conditions, steps, exact=False)
+    after = each_moved(point.u, point.u + sizes)
+    model.input_channels.warn_if_far("The step in", after)
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        found = responses(model, point.s, point.u, after, steps)[0]
+        table, shown = _table(model, found, sizes)
+        settling = np.nan_to_num(table["settling time"].max() / model.dt)
+        patience = min(max(4 * int(settling), PATIENCE), steps)
+        errors = response_errors(model, point, after, min(patience, found.shape[1]))
+        _add_errors(table, model, found, errors, sizes)
+        table["step"] = sizes.repeat(len(point.rest))
+        others, dependence = _other_steps(model, point, sizes, patience)
+        found = found[:, : max(shown, 10) + 1] * deviations(model) / sizes[:, None, None]
+    labels = [*model.input_names, *channel_names(model)]
+    rest = pd.Series(np.append(point.u, point.rest), labels, name="rest")
+    values = tuple(f"{name} = {value:.4g}" for name, value in rest.dropna().items())
+    notes = f"The operating point is {listed(values)}.", *dependence, *lacking_errors(model)
+    time = model.dt * np.arange(found.shape[1])
+    return ProcessSummary(time, found, rest, table, model.time_unit, others, notes)
 
 
-def _held(model: Forecaster, about: Mapping[str, float] | None) -> Array:
-    if not isinstance(model, Forecaster):
+def require_inputs(model: object) -> None:
+    """Refuse anything but a fitted model with inputs."""
+    if not isinstance(model, Stepping):
         raise TypeError(f"model is a {type(model).__name__}. Give a fitted model.")
     if not model.input_names:
-        raise ValueError("This model has no inputs to step. For its time constants, use spectrum.")
-    means = dict(zip(model.input_names, model.input_channels.mean, strict=True))
-    held = means | dict({} if about is None else about)
-    if len(held) > len(means) or not np.isfinite(values := np.array([*held.values()], float)).all():
+        raise ValueError("This model has no inputs to vary. For its time constants, use spectrum.")
+
+
+def _sizes(model: Stepping, step: Any) -> Array:
+    inputs = model.input_channels
+    sizes = dict(zip(inputs.names, STEP * inputs.scale, strict=True))
+    if by_name := hasattr(step, "keys"):
+        sizes |= dict(step)
+    values = as_floats("step", list(sizes.values()))
+    usable = values.shape == (len(inputs),) and np.isfinite(values).all() and values.all()
+    if not usable or not (by_name or step is None):
         raise ValueError(
-            f"about is {about!r}. Give finite values for any of: {listed(model.input_names)}."
+            f"step is {step!r}. Give a dict with a finite size other than 0 for any of: "
+            f"{listed(inputs.names)}."
         )
     return values
 
 
-def _deviations(model: Forecaster) -> Array:
-    """Those of the states and outputs in the user's units, even under ``log``."""
-    kinds, undo = (model.state_channels, model.output_channels), model.framing.unlogged
-    return np.hstack([undo(k.mean + k.scale, k.names) - undo(k.mean, k.names) for k in kinds])
+def _table(model: Stepping, found: Array, sizes: Array) -> tuple[pd.DataFrame, int]:
+    """The figures of one step of each input in the user's units, and the samples worth showing."""
+    import pandas as pd
+
+    rows, shown = zip(*(figures(path) for each in found for path in each.T), strict=True)
+    pairs = product(model.input_names, channel_names(model))
+    table = pd.DataFrame(
+        rows, pd.MultiIndex.from_tuples(pairs, names=["input", "channel"]), FIGURES
+    )
+    per_unit = (deviations(model) / sizes[:, None]).ravel()
+    table["gain"] *= per_unit
+    table["rate"] *= per_unit / model.dt
+    table[["time constant", "dead time", "settling time"]] *= model.dt
+    return table, max(shown)
 
 
-def _simulate(model: Forecaster, held: Array, u: Array, conditions: Any) -> Array:
-    """States and outputs side by side, from the training mean, for a batch of inputs."""
-    mean = model.framing.unlogged(model.state_channels.mean, model.state_names)
-    x0 = np.tile(mean, (len(u), model.delays, 1))
-    with warnings.catch_warnings(action="ignore"):  # running away is a result here
-        forecast = model.predict(
-            x0 if model.delays > 1 else x0[:, 0],
-            u.shape[1] - 1,
-            u,
-            past_inputs=np.tile(held, (model.past, 1)),
-            conditions=conditions,
-        )
-    return np.concatenate([forecast.states, forecast.outputs], axis=-1)
+def _add_errors(
+    table: pd.DataFrame, model: Stepping, found: Array, errors: Array, sizes: Array
+) -> None:
+    """Give the table its two columns of standard errors."""
+    gain = np.sqrt(np.mean(errors[:, :, -1] ** 2, axis=0)) * deviations(model)
+    gain /= np.abs(sizes)[:, None]
+    gain[np.ptp(model.input_channels.limits, axis=0) == 0] = np.inf  # it never varied
+    table.insert(2, "gain std", np.where(table["gain"].isna(), np.nan, gain.ravel()))
+    times = np.full(gain.shape, np.nan)
+    timed = table["time constant"].notna().to_numpy().reshape(gain.shape) & np.isfinite(gain)
+    for i, j in np.argwhere(timed):
+        own = found[i, : errors.shape[2], j]
+        drawn = np.array([time_constant(own + error) for error in errors[:, i, :, j]])
+        times[i, j] = np.sqrt(np.mean((drawn - time_constant(own)) ** 2))
+    table.insert(4, "time constant std", model.dt * times.ravel())
 
 
-def _until_still(paths: Callable[[int], Array], delays: int, most: int) -> Array:
-    """Ever longer paths, until each has stopped or run away."""
-    count = 256 + 4 * delays
-    while True:
-        found = paths(min(count, most))
-        lost = ~(np.abs(found) < DIVERGED).all(axis=1)
-        if count >= most or (lost | _is_over(found - found[:, :1], STILL)).all():
-            return found
-        count *= 4
+def _other_steps(
+    model: Stepping, point: Point, sizes: Array, most: int
+) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """The figures of steps across the recorded range, and a sentence for each pair that varies."""
+    import pandas as pd
+
+    if isinstance(model, Model) and not model.framing.logs:
+        return pd.DataFrame(columns=["from", "to", *FIGURES]), ()
+    tables, paths = [], []
+    for start, end, found in _trials(model, point, sizes, most):
+        table = _table(model, found, end - start)[0]
+        table.insert(0, "from", start.repeat(found.shape[2]))
+        table.insert(1, "to", end.repeat(found.shape[2]))
+        tables.append(table[(table["from"] != table["to"])])
+        padded = np.pad(found, [(0, 0), (0, most + 1 - found.shape[1]), (0, 0)], mode="edge")
+        paths.append(padded * (model.input_channels.scale / (end - start))[:, None, None])
+    others = pd.concat(tables)
+    spread = np.fmax.reduce(np.fmax.reduce(paths) - np.fmin.reduce(paths), axis=1)
+    largest = np.fmax.reduce(np.abs(paths), axis=(0, 2))
+    varies = spread > ALIKE * np.maximum(largest, ALIKE)
+    pairs = table.index[varies.ravel()]
+    return others, tuple(_dependence(*pair, others[others.index.isin([pair])]) for pair in pairs)
 
 
-def _is_over(path: Array, share: float) -> Array:
-    """Whether the second half of (..., samples, channels) moves by less than this share of it."""
-    path = np.clip(path, -DIVERGED, DIVERGED)
-    size, late = np.abs(path).max(axis=-2), path[..., path.shape[-2] // 2 :, :]
-    return (np.ptp(late, axis=-2) <= share * size + ROUNDING) & (size < DIVERGED)
+def _trials(
+    model: Stepping, point: Point, sizes: Array, most: int
+) -> Iterator[tuple[Array, Array, Array]]:
+    """Each input's level before and after, and the responses, for steps large and small."""
+
+    def tried(s: Array, start: Array, end: Array) -> tuple[Array, Array]:
+        return responses(model, s, each_moved(point.u, start), each_moved(point.u, end), most)
+
+    yield point.u, point.u + sizes, tried(point.s, point.u, point.u + sizes)[0]
+    ends = recorded_range(model)
+    for near, far in ends, ends[::-1]:
+        found, there = tried(point.s, point.u, near)
+        yield point.u, near, found
+        if not np.isnan(point.rest).any():
+            for level in near + np.copysign(sizes, far - near), far:
+                yield near, level, tried(there, near, level)[0]
 
 
-def _figures(response: Array) -> tuple[dict[str, str | float], int]:
-    """The figures of one response, in samples and deviations, and how much of it to show."""
-    size = np.nan_to_num(np.abs(response), nan=np.inf)
-    if size.max() < ROUNDING:
-        return {"response": "none", "gain": 0.0}, 0
-    dead = _dead_time(response, size)
-    if not _is_over(response[:, None], SETTLED):
-        far = int(np.argmax(size >= min(FAR, 0.99 * size.max())))
-        late = response[len(response) // 2 :]
-        if size.max() > min(DIVERGED, 3 * size[: -len(late)].max()):
-            return {"response": "grows", "dead time": dead}, far
-        if np.abs(np.diff(late)).sum() > 2 * abs(late[-1] - late[0]):
-            return {"response": "oscillates", "dead time": dead}, 10 * int(_passing(size, 0.5))
-        span = min(max(far, 2 * dead, 50), len(response) // 2 - 1)
-        rate = (response[2 * span] - response[span]) / span
-        return {"response": "ramps", "dead time": dead, "rate": rate}, far
-    final = response[-1]
-    # A response that returns to zero, as a velocity's does, is measured against its peak.
-    lasts = abs(final) > SETTLED * size.max()
-    band = SETTLED * (abs(final) if lasts else size.max())
-    settling = np.flatnonzero(np.abs(response - final) > band).max(initial=-1) + 1
-    figures = {"response": "settles", "gain": final, "dead time": dead, "settling time": settling}
-    if lasts:
-        figures["time constant"] = max(_passing(response / final, 1 - 1 / np.e) - dead, 0)
-        figures["overshoot"] = (response / final).max() - 1
-    return figures, int(1.3 * settling)
-
-
-def _passing(values: Array, level: float) -> float:
-    """When the values first reach the level, between samples."""
-    after = int(np.argmax(values >= level))
-    return float(after and np.interp(level, values[after - 1 : after + 1], [after - 1, after]))
-
-
-def _dead_time(response: Array, size: Array) -> int:
-    """Where the rise to a tenth begins. Looking back from there ignores a noisy fit's ripples."""
-    risen = int(np.argmax(size >= 0.1 * min(size.max(), 1)))
-    moves = np.diff(response[: risen + 1]) * np.sign(response[risen])
-    return int(np.flatnonzero(moves < 0.05 * moves.max(initial=0)).max(initial=-1) + 1)
+def _dependence(source: str, channel: str, trials: pd.DataFrame) -> str:
+    formats = {"gain": ".3g", "time constant": ".3g", "overshoot": ".0%", "rate": ".3g"}
+    spans = [
+        f"the {name} runs from {trials[name].min():{style}} to {trials[name].max():{style}}"
+        for name, style in formats.items()
+        if trials[name].count() > 1
+    ]
+    if len(kinds := trials["response"].unique()) > 1 or not spans:
+        spans.append(f"it {' or '.join(kinds)}".replace("none", "stays put"))
+    levels = trials[["from", "to"]].to_numpy()
+    return (
+        f"How {channel} answers {source} depends on the operating point or the step. For steps "
+        f"between {levels.min():.3g} and {levels.max():.3g}, {', '.join(spans)}."
+    )

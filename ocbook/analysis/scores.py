@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -86,8 +85,6 @@ def score(model: Forecaster, data: Trajectories, *, centred: bool = False) -> Sc
     >>> round(oc.score(oc.fit_direct(train, oc.Polynomial(3)), test).n_step, 6)
     1.0
     """
-    from ocbook.analysis.horizon import useful_horizon  # which builds on this module
-
     windows = windows_to_judge(model, data)
     states, outputs = model.state_channels, model.output_channels
     one_step, output = _Tally(states), _Tally(outputs)
@@ -100,9 +97,7 @@ def score(model: Forecaster, data: Trajectories, *, centred: bool = False) -> Sc
     for rows, x, y in forecasts(model, windows):
         n_step.add(windows.x[rows], x)
         n_step_output.add(windows.y[rows], y)
-    scores = Scores(*(tally.r2(centred) for tally in (one_step, n_step, output, n_step_output)))
-    object.__setattr__(scores, "_horizon", cache(partial(useful_horizon, model, data)))
-    return scores
+    return Scores(*(tally.r2(centred) for tally in (one_step, n_step, output, n_step_output)))
 
 
 def forecast_error(model: Forecaster, data: Trajectories) -> float:
@@ -217,5 +212,7 @@ class _Tally:
             self.error += np.nansum(_errors(truth, predicted, self.channels) ** 2, axis=axes)
 
     def r2(self, centred: bool) -> float:
-        spread = self.squares - centred * self.total**2 / np.maximum(self.count, 1)
+        spread = self.squares
+        if centred:
+            spread = spread - self.total**2 / np.maximum(self.count, 1)
         return float(1 - self.error.sum() / spread.sum()) if spread.sum() > 0 else np.nan

@@ -19,6 +19,7 @@ from ocbook.choosing.noise import noise_corrected
 from ocbook.choosing.task import Fit, Task
 from ocbook.dictionaries import Compressed, Dictionary, Features, Neural, Polynomial, Radial
 from ocbook.estimation.covariances import measure_uncertainty
+from ocbook.estimation.jackknife import with_weight_errors
 from ocbook.fitting.batches import draw_pairs, with_successors
 from ocbook.fitting.compression import compress
 from ocbook.fitting.constraints import causal, resting
@@ -147,6 +148,5 @@ def finished(task: Task, fit: Fit) -> tuple[Model, Matrices]:
         unknown = report_inputs(samples, model.features)
         unknown += report_doubts(model.state_names, task.doubts)
     choices = Choices(task.choices + final.choices + unknown)
-    return replace(
-        model, uncertainty=uncertainty, choices=choices, history=fit.history
-    ), final.matrices
+    model = replace(model, uncertainty=uncertainty, choices=choices, history=fit.history)
+    return with_weight_errors(model, samples.windows), final.matrices

@@ -14,7 +14,7 @@ from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
 from ocbook.estimation.kalman import triangular
 from ocbook.estimation.noise import state_variance
-from ocbook.estimation.residuals import Residuals, enough, persistence, varying
+from ocbook.estimation.residuals import ErrorSizes, enough, persistence, varying
 from ocbook.models.covariances import Covariances
 from ocbook.models.koopman import Model
 
@@ -42,7 +42,7 @@ def measure_uncertainty(
         held = held if theirs[0] and theirs.sum() >= ours.sum() else seen
     steps = int(np.clip(MEMORY * np.median(seen.time_scales) / model.stride, 1, MOST_STEPS))
     # A fit that holds runs out is slow anyway, and its errors tend to be rare and large.
-    errors = Residuals.of(model, held, steps, SAMPLES * (2 if held is seen else 20))
+    errors = ErrorSizes.of(model, held, steps, SAMPLES * (2 if held is seen else 20))
 
     size = errors.process_root.shape[1] + 1
     rows = at_random(seen.rows, SAMPLES + size)
@@ -56,7 +56,6 @@ def measure_uncertainty(
     unseen = _unseen_variance(model, seen, rows, process_root)
     # The few runs that a fit has seen flatter it. The cap keeps many states from counting twice.
     optimism = 1 + (held is seen) * min(size / max(len(seen.firsts), len(seen.pairs) / steps), 3)
-    unexplained = _unexplained(z[: len(rows)], seen.u[rows]) if seen.u.size else prior_root
     reads_states = isinstance(model, Model) or not model.stand_in  # an observer has its own
     return Covariances(
         mean,
@@ -68,7 +67,6 @@ def measure_uncertainty(
         errors.sensor_variance,
         *_early_readout(model, seen, both, z[: len(both)]),
         unseen,
-        unexplained * np.sqrt(len(seen.pairs)),
         errors.by_age,
         state_variance(model, seen, 2 * SAMPLES) if reads_states else None,
     )
@@ -84,12 +82,6 @@ def _start(starts: Array, prior_root: Array) -> tuple[Array, Array]:
     mean = starts.sum(axis=0) / count
     spread = np.vstack([starts - mean, weight * prior_root, weight * mean])
     return mean, triangular(spread) / np.sqrt(count)
-
-
-def _unexplained(z: Array, u: Array) -> Array:
-    """The root of what is left of z after regressing it on the inputs."""
-    u = u - u.mean(axis=0)
-    return triangular(z - u @ np.linalg.lstsq(u, z, rcond=None)[0]) / np.sqrt(len(z))
 
 
 def _unseen_variance(model: Stepping, windows: Windows, rows: Array, process_root: Array) -> Array:

@@ -25,7 +25,7 @@ STANDARD_ERRORS = 2.5  # within which an age is taken for average: fewer follow 
 MAD_TO_DEVIATION = 1.4826
 
 
-class Residuals(NamedTuple):
+class ErrorSizes(NamedTuple):
     """These fields of ``Covariances``, but with the process error in the units of ψ."""
 
     process_root: Array
@@ -34,7 +34,7 @@ class Residuals(NamedTuple):
     by_age: Array
 
     @classmethod
-    def of(cls, model: Stepping, windows: Windows, steps: int, most: int) -> Residuals:
+    def of(cls, model: Stepping, windows: Windows, steps: int, most: int) -> ErrorSizes:
         """Follow ψ⁺ − K ψ − B u and y − W_h ψ at ``most`` windows, in stretches of ``steps``."""
         stretches = _stretches(windows, steps, most)
         rows, n = stretches.ravel(), len(model.state_names)

@@ -16,7 +16,7 @@ def age_groups(ages: Array | int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Covariances(Immutable):
-    """What a Kalman filter needs to know about a fit.
+    """How sure a fit is, for the Kalman filter and for standard errors.
 
     It describes z = (ψ − mean) / scale, without the constant, and standardised outputs. For a
     state-space model, ψ is its state. Each covariance is held as a root R, with covariance RᵀR,
@@ -33,11 +33,10 @@ class Covariances(Immutable):
             samples of a window. Only the first window of a record needs them.
         unseen_variance: How far each standardised state of a new run lies off all that the
             training runs span, (n,). It is zero unless the states outnumber the runs.
-        information_root: Of N times the covariance of z that the inputs leave unexplained, over
-            the N training steps. It says how well K is known.
         by_age: In each of a run's ``age_groups``, the variance of a step's error and then of each
-            output's, as multiples of those above, (groups, 1 + p). Old files lack these three.
+            output's, as multiples of those above, (groups, 1 + p). Old files lack these two.
         state_variance: The noise in each standardised state's readings, (n,). Old files have none.
+        weight_root: The error of the fitted weights, as rows that the model's ``shifted`` takes.
     """
 
     mean: Array
@@ -51,6 +50,6 @@ class Covariances(Immutable):
     early_readout: Array
     early_variance: Array
     unseen_variance: Array | None
-    information_root: Array | None
     by_age: Array | None
     state_variance: Array | None = None
+    weight_root: Array | None = None

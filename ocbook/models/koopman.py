@@ -85,6 +85,24 @@ class Model(Forecaster):
         first = self.delays * len(self.state_names)
         return slice(first, first + self.past * len(self.input_names))
 
+    @property
+    def fitted_rows(self) -> Array:
+        """The rows of ψ that a step must predict. The others are constant, or copy known values."""
+        newest = np.arange(self.stride * len(self.state_names))
+        observables = np.arange(self._past_rows.stop + len(self.framing.rows), self.size - 1)
+        return np.append(newest, observables)
+
+    def shifted(self, change: Array) -> Model:
+        """The model with this flat matrix added to the fitted rows of (K, B), then to (W_h, D)."""
+        rows, (p, m) = self.fitted_rows, self.D.shape
+        of_steps, of_outputs = np.vsplit(change.reshape(len(rows) + len(self.W_h), -1), [len(rows)])
+        step = np.hstack([self.K, self.B])
+        step[rows] += of_steps
+        K, B = np.hsplit(step, [self.size])
+        W_h = self.W_h + of_outputs[:, : self.size]
+        D = self.D + of_outputs[:p, step.shape[1] - m :]
+        return replace(self, K=K, B=B, W_h=W_h, D=D)
+
     @cached_property
     def eigenvalues(self) -> Array:
         """K's eigenvalues by falling magnitude, with an exact 1 for each constant row."""

@@ -55,6 +55,10 @@ class StateSpaceModel(Forecaster):
         """Whether D is not zero."""
         return bool(self.D.any())
 
+    def shifted(self, change: Array) -> StateSpaceModel:
+        """The model with this added to the law's weights."""
+        return replace(self, law=self.law.with_weights(self.law.weights + change))
+
     def view(self, windows: Windows) -> Windows:
         """The same samples, with windows of this model's kind."""
         D = self.D if self.has_feedthrough else None

@@ -7,11 +7,12 @@ from ocbook.plots.canvas import COLOURS as COLOURS
 from ocbook.plots.canvas import TRUTH as TRUTH
 from ocbook.plots.canvas import use_style
 from ocbook.plots.forecasts import error_by_horizon, forecast, phase_portrait, runs
-from ocbook.plots.process import residuals, step_responses
+from ocbook.plots.process import bode, residuals, step_responses
 from ocbook.plots.sensors import innovations
 from ocbook.plots.spectra import eigenfunctions, spectrum
 
 __all__ = [
+    "bode",
     "eigenfunctions",
     "error_by_horizon",
     "forecast",

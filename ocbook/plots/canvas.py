@@ -58,9 +58,9 @@ class Plot(Figure):
         return {}
 
 
-def panels(count: int) -> tuple[Figure, list[Axes]]:
+def panels(count: int, columns: int | None = None) -> tuple[Figure, list[Axes]]:
     """A new figure with up to three panels in a row, or one if the style's figures are narrow."""
-    columns = 1 if _widest() < NARROW else 2 if count == 4 else min(count, 3)
+    columns = columns or (1 if _widest() < NARROW else 2 if count == 4 else min(count, 3))
     rows = -(-count // columns)
     size = (min(_widest(), 3.5 + 2.2 * columns), 0.6 + 2.3 * rows)
     figure = plt.figure(figsize=size, layout="constrained", FigureClass=Plot)

@@ -2,14 +2,32 @@
 
 from __future__ import annotations
 
-from itertools import cycle
+import warnings
+from collections.abc import Sequence
+from itertools import cycle, product
+from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
+from ocbook.analysis.coordinates import Stepping, lacking_errors
+from ocbook.analysis.frequency import frequency_response
+from ocbook.analysis.holding import channel_names
+from ocbook.analysis.operating import About
 from ocbook.analysis.process import ProcessSummary
 from ocbook.analysis.residuals import ResidualCheck
-from ocbook.plots.canvas import MOST_PANELS, TRUTH, add_legend, label_axes, panels, with_unit
+from ocbook.plots.canvas import (
+    MOST_PANELS,
+    TRUTH,
+    add_legend,
+    choose,
+    label_axes,
+    panels,
+    with_unit,
+)
 from ocbook.plots.forecasts import DASHES
+
+DECIBELS = 20 / np.log(10)  # in a natural logarithm
 
 
 def step_responses(summary: ProcessSummary) -> Figure:
@@ -29,6 +47,55 @@ def step_responses(summary: ProcessSummary) -> Figure:
         lines = [ax.plot(summary.time, each[:, j], dashes)[0] for each, dashes in styled]
         label_axes(ax, with_unit("time", summary.time_unit), f"change in {channels[j]}")
     add_legend(figure, list(zip(inputs + " up by 1", lines, strict=True)))
+    return figure
+
+
+def bode(
+    model: Stepping,
+    about: About | None = None,
+    *,
+    conditions: Any = None,
+    channels: Sequence[str] | None = None,
+) -> Figure:
+    """The gain and phase from each input to the first three channels, with 95 % bands.
+
+    A nonlinear model is linearised at ``about``, which is as in ``process_summary``. A band is
+    wide at frequencies that the training inputs did not excite.
+
+    >>> u = np.random.default_rng(0).normal(size=(5, 31, 1))
+    >>> model = oc.fit_direct(oc.systems.Mems(k3=0).simulate(5, inputs=u), oc.Polynomial(1))
+    >>> oc.plots.bode(model, channels=["velocity"]).axes[1].get_ylabel()
+    'phase (°)'
+    """
+    found = frequency_response(model, about, conditions)
+    for note in lacking_errors(model):
+        warnings.warn(f"There are no bands. {note}", stacklevel=2)
+    names = channel_names(model)
+    shown = choose(names, len(names), names[:3] if channels is None else channels)
+    figure, axes = panels(2 * len(shown), columns=len(shown))
+    with np.errstate(divide="ignore"):
+        gain = DECIBELS * np.log(np.abs(found.values))
+    phase = np.degrees(np.unwrap(np.angle(found.values), axis=0))
+    rows = {
+        "gain (dB)": (gain, DECIBELS * found.gain_std),
+        "phase (°)": (phase, np.degrees(found.phase_std)),
+    }
+    across = f"frequency (rad/{model.time_unit or 'unit of time'})"
+    for ax, (label, j) in zip(axes, product(rows, shown), strict=True):
+        values, std = (each[:, j].T for each in rows[label])
+        lines = [ax.semilogx(found.frequencies, *pair)[0] for pair in zip(values, cycle(DASHES))]
+        ax.set_ylim(ax.get_ylim())  # a band may be boundless
+        for line, middle, half in zip(lines, values, 1.96 * std, strict=True):
+            ends = middle - half, middle + half
+            ax.fill_between(found.frequencies, *ends, color=line.get_color(), alpha=0.25, lw=0)
+        label_axes(ax, across, label)
+    for ax, j in zip(axes, shown, strict=False):
+        title = f"log {names[j]}" if names[j] in model.framing.logs else names[j]
+        ax.set_title(title, parse_math=False)
+        ax.set_xlabel("")
+    add_legend(
+        figure, [(f"from {u}", line) for u, line in zip(model.input_names, lines, strict=True)]
+    )
     return figure
 
 

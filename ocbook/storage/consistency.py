@@ -132,6 +132,14 @@ def _forecaster(model: Forecaster, rows: int, **lengths: int) -> None:
         _require(
             by_age is None or (len(by_age) and (by_age >= 0).all()), "by_age must be variances"
         )
+        root = model.uncertainty.weight_root
+        _require(root is None or root.shape[1] == _weights(model), "weight_root does not fit")
+
+
+def _weights(model: Forecaster) -> int:
+    if isinstance(model, Model):
+        return (len(model.fitted_rows) + len(model.W_h)) * (model.size + model.B.shape[1])
+    return len(model.law.weights) if isinstance(model, StateSpaceModel) else 0
 
 
 def _law(law: Law) -> None:

@@ -174,9 +174,9 @@ KINDS: dict[str, tuple[type, dict[str, Any]]] = {
             "early_readout": Tensor("early size"),
             "early_variance": Tensor("early"),
             "unseen_variance": (Tensor("n"), None),
-            "information_root": (Tensor("* rows"), None),
             "by_age": (Tensor("* errors"), None),
             "state_variance": (Tensor("n"), None),
+            "weight_root": (Tensor("* *"), None),
         },
     ),
     "monomials": (

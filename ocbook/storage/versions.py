@@ -39,6 +39,8 @@ def _applied(step: Step, node: Any, tensors: Tensors, path: str) -> Any:
 def _from_5(node: Node, tensors: Tensors, path: str) -> Node:
     if node["kind"] == "uncertainty":
         node["state_variance"] = None
+        node["weight_root"] = None
+        tensors.pop(str(node.pop("information_root", None)), None)
     if node["kind"] in [*EARLIER_LAWS]:
         return _as_law(node, tensors, path)
     return node
@@ -94,7 +96,7 @@ def _from_2(node: Node, tensors: Tensors, path: str) -> Node:
         tensors[node["D"]] = np.zeros([*map(np.size, means)])
     if kind == "uncertainty":
         tensors[f"{path}.by_age"] = _pool_ages(node, tensors)
-        node |= {"unseen_variance": None, "information_root": None, "by_age": f"{path}.by_age"}
+        node |= {"unseen_variance": None, "by_age": f"{path}.by_age"}
     if kind in ("interpolated", "affine"):
         node["names"] = []
     if kind == "regressions":

@@ -65,7 +65,7 @@ def test_a_point_that_moves_is_refused_however_fine_the_sampling(finer):
     model = oc.fit_direct(mems.simulate(20, inputs=u[:, : mems.steps + 1]), oc.Polynomial(3))
     held = oc.to_control(model, about=[0.5, 0]).operating_point.inputs
     assert held == pytest.approx([0.75], abs=0.15)
-    with pytest.raises(ValueError, match="no equilibrium: '.*' changes by"):
+    with pytest.raises(ValueError, match="no equilibrium: at best, '.*' changes by"):
         oc.to_control(model, about=[0, 0.5])
     with pytest.raises(ValueError, match="each of: displacement, velocity"):
         oc.to_control(model, about=[0])

@@ -75,4 +75,4 @@ def test_mistakes_are_named():
     with pytest.raises(ValueError, match="no inputs"):
         oc.process_summary(oc.fit_dynamics(oc.Trajectories([8, 4, 2, 1])))
     with pytest.raises(ValueError, match="any of: u1"):
-        summary_of([0, 1], [1, -0.5], about={"y1": 0})
+        summary_of([0, 1], [1, -0.5], about={"y2": 0})
