@@ -1,6 +1,6 @@
 """How well a fit knows its weights, by leaving out one frequency of the record at a time.
 
-Successive errors are correlated, so leaving out one sample would mislead. Their cosine transform
+Successive errors are correlated, so leaving out one sample would mislead. Their Fourier transform
 is nearly uncorrelated whatever the colour of the noise, and least squares gives the same weights
 on it. Leaving out its row x, whose error is e, changes them by G⁻¹ x e / (1 − xᵀ G⁻¹ x), where G
 is the regressors' Gram matrix. The squares of those changes add up to the weights' covariance.
@@ -17,61 +17,100 @@ from ocbook._base import Array
 from ocbook.data.windows import Windows
 from ocbook.models.koopman import Model
 
-DRAWS = 32  # rows of the root: more give steadier standard errors, and a larger file
+DRAWS = 31  # rows of the root: more give steadier standard errors, and a larger file
 LEVERAGE = 0.75  # at most: a row that fixes a weight alone leaves no error to go by
+BAND = 9  # frequencies over which the noise's power is averaged: fewer follow chance
 MOST_WEIGHTS = 2**14  # beyond which the root would dwarf the model
-MOST_ROWS = 4096  # for each input, and as many again: more are slower and hardly steadier
+MOST_ROWS = 2048  # and eight times as many for each input, which may move only now and then
 PIECES = 8  # of a record that has more rows than that
 
 
-def jackknife(slopes: Array, errors: Array) -> Array:
-    """A root of the covariance of w in ``errors`` ≈ ``slopes`` · w, for independent rows.
+def jackknife(slopes: Array, errors: Array, prior: Array | float = 0.0) -> Array:
+    """A root of the covariance of the w that minimises ‖errors − slopes · w‖² + prior · w².
 
     Args:
-        slopes, errors: (rows, weights) and (rows, targets).
+        slopes, errors: By frequency: (frequencies, rows, weights) and (frequencies, rows, targets).
 
     Returns:
-        (DRAWS, targets, weights). Each is the sum of some rows' changes, with random signs.
+        (DRAWS, targets, weights). Each is the sum of some frequencies' changes, with random signs.
     """
-    gram = slopes.T @ slopes
-    sizes = np.sqrt(np.diag(gram)) + 1e-100
-    inverse = np.linalg.pinv(gram / np.outer(sizes, sizes), 1e-13, hermitian=True)
-    influence = slopes @ (inverse / np.outer(sizes, sizes))
-    leverage = np.einsum("ij,ij->i", slopes, influence).clip(0, LEVERAGE)
-    signs = np.random.default_rng(0).choice([-1, 1], len(slopes))
-    left_out = errors * (signs / (1 - leverage))[:, None]
-    return np.stack([left_out[k::DRAWS].T @ influence[k::DRAWS] for k in range(DRAWS)])
+    count = len(slopes)
+    influence = np.tensordot(slopes, _inverse_gram(slopes, prior), 1)
+    leverage = np.mean(np.sum(slopes * influence, axis=2), axis=1).clip(0, LEVERAGE)
+    left_out = errors / (1 - leverage)[:, None, None]
+    # A regressor holds past errors of its own frequency, so the two beside it lend theirs.
+    k = np.arange(count)
+    beside = np.abs(k - 2) + 1, count - 1 - np.abs(count - 2 - k)
+    signs = np.random.default_rng(0).choice([-1, 1], (2, count, 1, 1)) / np.sqrt(2)
+    lent = signs * left_out[np.minimum(beside, count - 1)]
+    first, second = (_dealt(each).swapaxes(1, 2) @ _dealt(influence) for each in lent)
+    return first + np.roll(second, DRAWS // 2, axis=0)
+
+
+def _dealt(rows: Array) -> Array:
+    """The frequencies dealt out to the draws in turn, so that no draw gets all the low ones."""
+    padded = np.concatenate([rows, np.zeros((-len(rows) % DRAWS, *rows.shape[1:]))])
+    rounds = padded.reshape(-1, DRAWS, *rows.shape[1:])
+    return rounds.swapaxes(0, 1).reshape(DRAWS, -1, rows.shape[2])
 
 
 def by_frequency(series: Array) -> Array:
-    """The orthonormal cosine transform along the first axis."""
-    return scipy.fft.dct(series, axis=0, norm="ortho")
+    """(samples, rows, ·) as (frequencies, 2 rows, ·): real parts, then imaginary ones.
+
+    Sums of products over all the rows stay as they were.
+    """
+    spectrum = np.sqrt(2) * scipy.fft.rfft(series, axis=0, norm="ortho")
+    spectrum[0] /= np.sqrt(2)
+    return np.hstack([spectrum.real, spectrum.imag])
 
 
 def with_weight_errors(model: Model, windows: Windows) -> Model:
     """The model with the ``weight_root`` that these training windows give, if they can."""
-    m, moving = model.B.shape[1], model.fitted_rows
-    targets, columns = len(moving) + len(model.W_h), model.size + m
+    m, fitted = model.B.shape[1], model.fitted_rows
+    targets, columns = len(fitted) + len(model.W_h), model.size + m
     if not model.uncertainty or targets * columns > MOST_WEIGHTS or len(windows.pairs) <= columns:
         return model
-    rows = _pieces(windows.pairs, MOST_ROWS * (1 + 3 * m))
+    rows = _pieces(windows.pairs, max(MOST_ROWS * (1 + 8 * m), 16 * columns))
     both = np.union1d(rows, rows + model.stride)
     psi = model.lifted(windows.states(both))
     now, later = psi[both.searchsorted(rows)], psi[both.searchsorted(rows + model.stride)]
     u = windows.inputs(rows)
-    of_steps = (later - model.step(now, u))[:, moving]
+    of_steps = (later - model.step(now, u))[:, fitted]
     errors = np.hstack([of_steps, windows.outputs(rows) - now @ model.W_h.T])
     # An output that is seldom read has few errors, and each of them weighs more.
     errors = np.nan_to_num(errors) / np.isfinite(errors).mean(axis=0).clip(1e-9)
     regressors = np.hstack([now, u])
     centre = regressors.mean(axis=0)
     centre[model.size - 1] = 0
-    root = jackknife(by_frequency(regressors - centre), by_frequency(errors))
-    root[..., model.size - 1] -= root @ centre
+    slopes, errors = by_frequency((regressors - centre)[:, None]), by_frequency(errors[:, None])
+    root = jackknife(slopes, errors)
+    if model.delays > 1:
+        root = np.vstack([root, _bias(slopes, errors, len(model.state_names))[None]])
     root *= np.sqrt(len(rows) / len(windows.pairs))
-    return replace(
-        model, uncertainty=replace(model.uncertainty, weight_root=root.reshape(DRAWS, -1))
-    )
+    root[..., model.size - 1] -= root @ centre
+    known = replace(model.uncertainty, weight_root=root.reshape(len(root), -1))
+    return replace(model, uncertainty=known)
+
+
+def _bias(slopes: Array, errors: Array, states: int) -> Array:
+    """The change in the weights if each frequency counted inversely to its noise.
+
+    A window of noisy readings biases least squares, and makes its errors coloured. Weighting
+    whitens them and so removes most of the bias, which is then counted as one more error.
+    """
+    power = np.sum(errors[..., :states] ** 2, axis=1)
+    power = np.mean(power / (power.mean(axis=0) + 1e-300), axis=1)
+    noise = scipy.ndimage.uniform_filter1d(power, BAND).clip(1e-6)
+    weighted = [each / np.sqrt(noise)[:, None, None] for each in (errors, slopes)]
+    return np.tensordot(*weighted, axes=([0, 1], [0, 1])) @ _inverse_gram(weighted[1])
+
+
+def _inverse_gram(slopes: Array, prior: Array | float = 0.0) -> Array:
+    rows = slopes.reshape(-1, slopes.shape[2])
+    gram = rows.T @ rows + prior * np.eye(rows.shape[1])
+    sizes = np.sqrt(np.diag(gram)) + 1e-100
+    scales = np.outer(sizes, sizes)
+    return np.linalg.pinv(gram / scales, 1e-13, hermitian=True) / scales
 
 
 def _pieces(rows: Array, most: int) -> Array:

@@ -59,8 +59,8 @@ def bode(
 ) -> Figure:
     """The gain and phase from each input to the first three channels, with 95 % bands.
 
-    A nonlinear model is linearised at ``about``, which is as in ``process_summary``. A band is
-    wide at frequencies that the training inputs did not excite.
+    A nonlinear model is linearised at ``about``: values by name, or the states, (n,), as in
+    ``process_summary``. A band is wide at frequencies that the training inputs did not excite.
 
     >>> u = np.random.default_rng(0).normal(size=(5, 31, 1))
     >>> model = oc.fit_direct(oc.systems.Mems(k3=0).simulate(5, inputs=u), oc.Polynomial(1))

@@ -13,7 +13,7 @@ import scipy
 from ocbook._base import Array
 
 Node = dict[str, Any]
-ROOTS = ("prior_root", "start_root", "process_root", "information_root")
+ROOTS = ("prior_root", "start_root", "process_root")
 BY_STATE = ("mean", "scale", "start_mean", *ROOTS)
 
 

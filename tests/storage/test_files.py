@@ -281,7 +281,7 @@ def test_any_wrong_tensor_or_field_is_found_on_loading(name, path):
             oc.load(path)
 
     for key, array in tensors.items():
-        if ".stages." not in key and ".trained." not in key:
+        if not any(part in key for part in (".stages.", ".trained.", ".information_root")):
             refused(tensors | {key: array.astype("float32")}, header)
             refused({other: tensors[other] for other in tensors if other != key}, header)
             if not key.endswith("gamma"):  # a record of the fit, which no forecast uses
