@@ -82,7 +82,7 @@ def from_recurrent(model: Node) -> Node:
     rate = terms(F / scale[:moved, None], to_user)
     rate["outer"][:, :moved] -= np.eye(moved)
     rate["outer"][:, len(kept)] -= mean[:moved] / scale[:moved]
-    H = np.eye(len(D), F.shape[1]) if model["stand_in"] else H
+    H = np.eye(len(D), F.shape[1]) if model["stand_in"] and not len(H) else H
     sensor = terms(H / y["scale"][:, None], undriven)
     sensor["outer"][:, size : len(kept)] += D * u["scale"] / y["scale"][:, None]
     sensor["outer"][:, len(kept)] += (D @ u["mean"] - y["mean"]) / y["scale"]
