@@ -21,7 +21,7 @@ from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
 from ocbook.dictionaries import Compressed, Dictionary
 from ocbook.fitting.annealing import DETERMINED, affordable_rows, stages
-from ocbook.fitting.flow import between_readings, is_small, knees_of
+from ocbook.fitting.flow import as_model, between_readings, is_small, knees_of
 from ocbook.fitting.paths import Paths
 from ocbook.models.choices import Choice
 from ocbook.models.forecaster import Forecaster
@@ -131,11 +131,11 @@ def _sharpened(task: Task, rival: Forecaster, shot: Shot, generator: np.random.G
     """Where the readings are free of noise, the flow refitted from each to the next."""
     if shot.floor > DETERMINED**2:
         return shot
-    flow = between_readings(shot.paths.flow, task.samples, generator)
+    flow = between_readings(shot.paths.law, task.samples, generator)
     if flow is None:
         return shot
     # It fits the readings far more closely, so only a clear loss speaks against it.
-    sharp = _judged(task, rival, replace(shot.paths, flow=flow))
+    sharp = _judged(task, rival, replace(shot.paths, law=flow))
     return sharp if sharp.errors.mean() < 2 * shot.errors.mean() + DETERMINED**2 else shot
 
 
@@ -148,7 +148,7 @@ def _judged(task: Task, rival: Forecaster, paths: Paths) -> Shot:
         task.judge, windows=replace(checks.windows, x=x, readings=checks.windows.measured)
     )
     noise = np.mean(paths.deviations[: -len(checks.states)] ** 2)
-    return Shot(paths, judge.errors(paths.flow.model(task.samples)), judge(rival), float(noise))
+    return Shot(paths, judge.errors(as_model(paths.law, task.samples)), judge(rival), float(noise))
 
 
 def cleaned(task: Task, shot: Shot | None) -> Task:

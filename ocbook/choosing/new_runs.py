@@ -13,7 +13,7 @@ from ocbook.dictionaries.scaling import soft_exp, soft_log
 from ocbook.fitting.batches import HORIZON
 from ocbook.fitting.samples import Samples
 from ocbook.models.koopman import Model
-from ocbook.models.state_space import NetworkModel
+from ocbook.models.state_space import StateSpaceModel
 
 VALIDATION_RUNS = 200
 NEAR, MOST_FAR = 0.25, 0.05  # deviations from the readings, and the share of states further off
@@ -23,13 +23,13 @@ SPREAD = 0.35  # of the way between two known starts, by which a new one differs
 def extended(
     runs: Trajectories,
     count: int,
-    simulator: NetworkModel,
+    simulator: StateSpaceModel,
     samples: Samples,
     generator: np.random.Generator,
 ) -> Trajectories:
     """These runs and ``count`` new ones, each with the length and inputs of a known run."""
     known = samples.windows
-    starts, u, steps = _new_starts(samples, count, simulator.knees, generator)
+    starts, u, steps = _new_starts(samples, count, simulator.law.knees, generator)
     x, y = simulator.rollout(starts, u)
     y[..., untested(samples)] = np.nan  # the filling of gaps extrapolates more soberly
     # The simulator is not to be believed far from the samples.

@@ -21,13 +21,14 @@ from ocbook.choosing.task import GOOD_ENOUGH, Fit, Task
 from ocbook.data.framing import Framing
 from ocbook.dictionaries import Radial
 from ocbook.fitting.batches import draw_pairs, with_successors
-from ocbook.fitting.flow import ENOUGH_READ, fit_flow, is_read, is_small, knees_of
+from ocbook.fitting.flow import ENOUGH_READ, as_model, flows, is_read, is_small, knees_of
 from ocbook.fitting.futures import fit_futures
 from ocbook.fitting.least_squares import lifted, solve
+from ocbook.fitting.marquardt import BENDS
 from ocbook.fitting.samples import TYPICAL, Samples
 from ocbook.models.choices import Choice, Choices
 from ocbook.models.koopman import Model
-from ocbook.models.state_space import NetworkModel
+from ocbook.models.state_space import StateSpaceModel
 
 FEWEST_RUNS, ENOUGH_RUNS = 8, 1000
 # The simulator's validation error, as a share of the error to be beaten. A little noise leaves a
@@ -66,7 +67,7 @@ def with_simulated_runs(task: Task, rival: Model) -> Task:
     task = cleaned(task, shot := shoot(task, rival))
     if useful and shot and shot.share <= TRUSTED_SHOT and task.train.readings:
         task = replace(task, unproven=shot.errors.mean() > TRUSTED * shot.rival)
-        return _simulated(task, shot.paths.flow.model(samples), shot.reason)
+        return _simulated(task, as_model(shot.paths.law, samples), shot.reason)
     return task
 
 
@@ -80,7 +81,7 @@ def is_noisy(samples: Samples) -> bool:
     return Residuals(samples, matrices).persistence() < -SIGNIFICANT
 
 
-def _simulated(task: Task, simulator: NetworkModel, reason: str) -> Task:
+def _simulated(task: Task, simulator: StateSpaceModel, reason: str) -> Task:
     train, generator = task.train, task.generator()
     more = extended(train, max(ENOUGH_RUNS - len(train), 0), simulator, task.samples, generator)
     checks = extended(task.validation or train, VALIDATION_RUNS, simulator, task.samples, generator)
@@ -97,29 +98,29 @@ def from_simulator(task: Task, count: int) -> Iterator[tuple[str, Fit]]:
     rows = draw_pairs(samples, TYPICAL, task.generator())
     bounded = not task.grows if task.stable is None else task.stable
     with threadpool_limits(1, "blas"):
-        matrices = fit_futures(samples, simulator, rows, count, bounded)
+        matrices = fit_futures(samples, simulator.law, rows, count, bounded)
     if matrices is not None:
         yield f"{len(matrices.features[0])} sums over simulated futures", Fit(matrices)
 
 
-def small_network(task: Task) -> NetworkModel:
+def small_network(task: Task) -> StateSpaceModel:
     """The network fitted to single steps, or if states were guessed, shot through the readings."""
     model = _stepwise(task)
     shot = None if task.doubts is None else shoot(task, model)
     if shot is None or shot.errors.mean() >= shot.rival:
         return model
     choice = Choice("states", "paths of a fitted flow", shot.reason)
-    return replace(shot.paths.flow.model(task.samples), choices=Choices((choice,)))
+    return replace(as_model(shot.paths.law, task.samples), choices=Choices((choice,)))
 
 
-def _stepwise(task: Task) -> NetworkModel:
+def _stepwise(task: Task) -> StateSpaceModel:
     """The iterate that validates best, in plain or logarithmic coordinates."""
     import scipy.linalg  # noqa: F401  (a library's threads can be limited only once it is loaded)
 
-    def candidates() -> Iterator[tuple[str, NetworkModel]]:
+    def candidates() -> Iterator[tuple[str, StateSpaceModel]]:
         for name, knees in _coordinates(task.samples):
-            flows = fit_flow(task.samples, knees, task.generator())
-            yield name, best_model(task, [(k, loss, f.model(task.samples)) for k, loss, f in flows])
+            *_, law = flows(task.samples, knees, task.generator(), bends=BENDS)
+            yield name, as_model(law, task.samples)
 
     # numpy and scipy each have their own threads, which at this size only hinder one another.
     with threadpool_limits(1, "blas"):
@@ -133,7 +134,7 @@ def _coordinates(samples: Samples) -> Iterator[tuple[str, Array | None]]:
         yield "logarithmic", knees
 
 
-def best_model(task: Task, iterates: list[tuple[int, float, NetworkModel]]) -> NetworkModel:
+def best_model(task: Task, iterates: list[tuple[int, float, StateSpaceModel]]) -> StateSpaceModel:
     """The iterate that validates best, with the history of them all."""
     found, history = best_iterate(iterates, task.judge, task.judge.evidence)
     return replace(found.value, history=history, choices=Choices((found.choice,)))

@@ -9,27 +9,24 @@ from itertools import islice
 import numpy as np
 
 from ocbook._base import Array, Immutable
-from ocbook.dictionaries.neural import Network
-from ocbook.dictionaries.scaling import soft_exp, soft_log
+from ocbook.dictionaries.law import Law
 
 CHUNK = 1024  # states that are stepped together, few enough to stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
 class Futures(Immutable):
-    """φ(x) = offset + Σⱼ (x, y)[j · every] · mixing[j], along the simulated path from x.
+    """φ(x) = offset + Σⱼ (x, y)[j · every] · mixing[j] along the path from x. y is standardised.
 
     Attributes:
-        rate, sensor: Map z = soft_log(x, knees) to its change in a substep, and to standardised y.
-        substeps: How many make one sample interval.
+        law: Has no inputs. Its state is a window's newest sample and its conditions.
+        window: How many entries of states a window has.
         every: The samples from one term of the sum to the next.
         limits: The least and greatest z of a term, so that a path which runs away stays finite.
     """
 
-    rate: Network
-    sensor: Network
-    knees: Array | None
-    substeps: int
+    law: Law
+    window: int
     every: int
     limits: Array
     mixing: Array
@@ -42,22 +39,21 @@ class Futures(Immutable):
         values = np.tile(self.offset, (len(windows), 1))
         for first in range(0, len(windows), CHUNK):
             rows = slice(first, first + CHUNK)
-            terms = self._terms(windows[rows], self.every)
-            for weights, term in zip(self.mixing, terms, strict=False):
+            for weights, term in zip(self.mixing, self._terms(windows[rows]), strict=False):
                 values[rows] += term @ weights
         return values
 
-    def paths(self, x: Array, count: int, every: int = 1) -> Array:
-        """(x[k], y[k]) for k = 0, every, 2 · every, … from each row of x: (rows, count, n + p)."""
-        return np.stack([*islice(self._terms(x, every), count)], axis=1)
+    def paths(self, windows: Array, count: int) -> Array:
+        """(x[k], y[k]) for k = 0, every, 2 · every, … from each window: (rows, count, n + p)."""
+        return np.stack([*islice(self._terms(windows), count)], axis=1)
 
-    def _terms(self, x: Array, every: int) -> Iterator[Array]:
-        z = soft_log(x, self.knees)
+    def _terms(self, windows: Array) -> Iterator[Array]:
+        law, n, no_inputs = self.law, self.law.moved, windows[:, :0]
+        z = law.encode(np.hstack([windows[:, :n], windows[:, self.window :]]))
         while True:
-            z = z.clip(*self.limits)
-            yield np.hstack([soft_exp(z, self.knees), self.sensor(z)])
-            for _ in range(every * self.substeps):
-                z = z + self.rate(z)
+            z[:, :n] = z[:, :n].clip(*self.limits)
+            yield np.hstack([law.decode(z)[:, :n], law.read(z, no_inputs)])
+            z = law.step(z, no_inputs, self.every)
 
     def names(self, state_names: tuple[str, ...]) -> tuple[str, ...]:
         """Numbered labels."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ocbook._base import Array
-from ocbook.fitting.flow import fit_flow
+from ocbook.fitting.flow import flows
 from ocbook.fitting.marquardt import BENDS
 from ocbook.fitting.paths import Paths
 from ocbook.fitting.samples import Samples
@@ -28,8 +28,8 @@ def stages(
     samples: Samples, knees: Array | None, generator: np.random.Generator
 ) -> Iterator[Paths]:
     """One attempt from random weights. It ends on exact forecasts, if they can fit the readings."""
-    flow = fit_flow(samples, knees, generator, FIRST_STEPS, bends=0)[-1][2]
-    paths = Paths.of(flow, samples, affordable_rows(samples)).settled()
+    *_, law = flows(samples, knees, generator, steps=FIRST_STEPS)
+    paths = Paths.of(law, samples, affordable_rows(samples)).settled()
     measured = np.mean(~np.isnan(samples.windows.measured), axis=0)
     early = 1 / np.sqrt(np.maximum(measured, 1 / MOST_WEIGHT))
     # While the paths are loose, a thorough search finds unstable flows, which follow the noise.
@@ -60,4 +60,4 @@ def affordable_rows(samples: Samples) -> Array:
     """The first samples of as many runs as the budget allows."""
     windows, most = samples.windows, min(samples.leap, 3) * UNKNOWNS // len(samples.states)
     length = max(most // len(windows.firsts), FEWEST_LEAPS * samples.leap)
-    return np.flatnonzero(windows.position < length)[:most]
+    return windows.rows[windows.age(windows.rows) < length][:most]

@@ -1,22 +1,25 @@
-"""A precise nonlinear model of a few states: one small network for their rates, one for h."""
+"""Fit the law to single steps of a few measured states. We call such a law a flow."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
-import scipy
 
 from ocbook._base import Array
+from ocbook.data.channels import mean_and_scale
 from ocbook.data.windows import Windows
-from ocbook.dictionaries import Network
+from ocbook.dictionaries.law import Law
 from ocbook.dictionaries.radial import spread_out
-from ocbook.dictionaries.scaling import Scaling, soft_log
+from ocbook.dictionaries.scaling import soft_log
+from ocbook.dictionaries.terms import Terms
 from ocbook.fitting.batches import draw_pairs
-from ocbook.fitting.marquardt import BENDS, STEPS, Layers, descend, random_layers
-from ocbook.fitting.samples import TYPICAL, Samples
-from ocbook.models.state_space import NetworkModel
+from ocbook.fitting.marquardt import BENDS, Normal, marquardt, normal_equations
+from ocbook.fitting.samples import NOTHING, TYPICAL, Samples
+from ocbook.models.state_space import StateSpaceModel
 
 MOST_CHANNELS = 10
 HIDDEN = (12, 12)
@@ -24,13 +27,25 @@ SUBSTEPS = 8  # to a leap
 SAMPLES = 400  # well spread ones, and as many again at random
 MOST_TARGETS = 2000
 MOST_LEAPS = 32  # from one reading to the next, over which a whole forecast is differentiated
-CHECKS = 5
 ENOUGH_READ = 0.25  # the share of steps that can stand for them all
+EXACT = 1e-6  # a channel's error in variances, below which it gains no more weight
 
 
 def is_small(samples: Samples) -> bool:
-    """Whether there are few enough channels for ``fit_flow``."""
+    """Whether there are few enough channels for a flow."""
     return max(len(samples.states) + len(samples.inputs), len(samples.outputs)) <= MOST_CHANNELS
+
+
+def without_window(samples: Samples) -> Samples:
+    """The same samples one at a time, as a flow takes them. Those of the first window are kept."""
+    lead = samples.windows.lead + samples.windows.delays - 1
+    windows = replace(samples.windows, delays=1, stride=1, past=0, lead=lead)
+    return replace(samples, windows=windows, basis=None, fixed=NOTHING)
+
+
+def as_model(law: Law, samples: Samples) -> StateSpaceModel:
+    """A flow as a model of these samples' channels."""
+    return StateSpaceModel(law=law, **without_window(samples).labels)
 
 
 def knees_of(x: Array, share: float = 1.0) -> Array | None:
@@ -48,69 +63,58 @@ def knees_of(x: Array, share: float = 1.0) -> Array | None:
     return np.where(positive, np.max([small, -share * low, 1e-6 * high], axis=0), out_of_reach)
 
 
-@dataclass(frozen=True, eq=False)
-class Flow:
-    """Both networks, which see (z, u) = scaling(soft_log(x, knees), inputs)."""
-
-    scaling: Scaling
-    knees: Array | None
-    substeps: int
-    rate: Layers
-    sensor: Layers
-
-    @property
-    def layers(self) -> Layers:
-        """The sensor's, and then the rate's."""
-        return [*self.sensor, *self.rate]
-
-    def scaled(self, windows: Windows, rows: Array) -> Array:
-        """(z, u) at these rows."""
-        return self.scaling(np.hstack([soft_log(windows.x[rows], self.knees), windows.u[rows]]))
-
-    def model(self, samples: Samples) -> NetworkModel:
-        """The same as a model of these samples' channels."""
-        unit = self.scaling.projection.diagonal()[: len(samples.states)] * samples.states.scale
-        rate = [*self.rate[:-1], self.rate[-1] / unit / self.substeps]
-        network = _joined(self.scaling, rate, self.sensor)
-        return NetworkModel(
-            network=network, substeps=self.substeps, knees=self.knees, **samples.labels
-        )
-
-
-def fit_flow(
-    samples: Samples,
-    knees: Array | None,
-    generator: np.random.Generator,
-    steps: int = STEPS,
-    bends: int = BENDS,
-) -> list[tuple[int, float, Flow]]:
-    """A few flows along the way, each with its step and the logarithm of its one-step error."""
-    windows, n, substeps = samples.windows, len(samples.states), -(-SUBSTEPS // samples.leap)
+def flows(
+    samples: Samples, knees: Array | None, generator: np.random.Generator, **options: Any
+) -> Iterator[Law]:
+    """Ever better flows, from random units on. The options are ``marquardt``'s."""
+    windows, n = samples.windows, len(samples.states)
     pairs = draw_pairs(samples, TYPICAL, generator)
-    scaling = Scaling.of(np.hstack([soft_log(windows.x[pairs], knees), windows.u[pairs]]), False)
-    flow = Flow(scaling, knees, substeps, [], [])
-
-    # The outputs are the end of a single substep from zero, with the state held.
-    if read := [np.flatnonzero(~np.isnan(y)) for y in windows.y.T]:
-        read = [_unguessed(windows, rows, 0) for rows in read]
-        chosen = [_chosen(flow, windows, rows, pairs, len(read) ** 2, generator) for rows in read]
-        rows = np.unique(np.hstack(chosen))
-        y, z = samples.y(rows), flow.scaled(windows, rows)[:, :n]
-        first = random_layers([len(read) + n, *HIDDEN, len(read)], generator)
-        sensor = descend(np.zeros_like(y), z, y, first, 1, steps=steps, bends=bends)[-1][0]
-        flow = replace(flow, sensor=sensor)
+    law = _untrained(samples, pairs, knees, generator)
+    sensors = _sensors(law, samples, pairs, generator, **options)
 
     # One fine step says little of slow changes, so take a leap, if the inputs hold for so long.
     steady = _is_steady(windows, pairs, samples.leap)
     span, pairs = (samples.leap, pairs[steady]) if steady.mean() > 0.5 else (1, pairs)
-    rows = _chosen(flow, windows, _unguessed(windows, pairs, span), pairs, n, generator)
-    first = random_layers([n + len(samples.inputs), *HIDDEN, n], generator)
-    flows = _over(flow, windows, rows, span, first, steps=steps, bends=bends)
-    checks = np.unique(np.linspace(0, len(flows) - 1, CHECKS + 1, dtype=int))
-    return [(step, *flows[step]) for step in checks]
+    rows = _chosen(law, windows, _unguessed(windows, pairs, span), pairs, n, generator)
+    for rate, sensor in zip_longest(_rates(law, windows, rows, span, **options), sensors):
+        yield (law := replace(law, rate=rate or law.rate, sensor=sensor or law.sensor))
 
 
-def between_readings(flow: Flow, samples: Samples, generator: np.random.Generator) -> Flow | None:
+def _untrained(
+    samples: Samples, rows: Array, knees: Array | None, generator: np.random.Generator
+) -> Law:
+    """A law under which nothing moves, standardised for these rows."""
+    n, m, p = len(samples.states), len(samples.inputs), len(samples.outputs)
+    codes = len(samples.windows.framing.rows)
+    mean, scale = mean_and_scale(soft_log(samples.windows.x[rows], knees))
+    mean = np.concatenate([mean, np.zeros(codes), samples.inputs.mean])
+    scale = np.concatenate([scale, np.ones(codes), samples.inputs.scale])
+    rate = Terms(np.zeros((n, n + codes + m + 1))).with_units(HIDDEN, generator)
+    sensor = Terms(np.zeros((p, n + codes + m + 1)))
+    if p:
+        sensor = sensor.with_units(HIDDEN, generator)
+    substeps = -(-SUBSTEPS // samples.leap)
+    law = Law(rate, sensor, mean, scale, knees, substeps, tuple(range(n, n + codes)))
+    return replace(law, sensor=sensor.with_weights(sensor.weights * is_free(law, samples)))
+
+
+def is_free(law: Law, samples: Samples) -> Array:
+    """Which of the sensor's weights are fitted. It reads an input only through feedthrough."""
+    free, D = law.sensor.with_weights(np.ones(len(law.sensor.weights))), samples.windows.D
+    outer, layers = free.outer.copy(), [layer.copy() for layer in free.layers]
+    inputs = slice(law.size, len(law.scale))
+    outer[:, inputs] = 0 if D is None else D[: len(outer)] != 0
+    for first in layers[:1]:
+        first[:, inputs] = 0
+    return np.concatenate([outer, *layers], axis=None)
+
+
+def encoded(law: Law, windows: Windows, rows: Array) -> tuple[Array, Array]:
+    """z and v at these rows."""
+    return law.encode(windows.states(rows)), law.drive(windows.u[rows])
+
+
+def between_readings(law: Law, samples: Samples, generator: np.random.Generator) -> Law | None:
     """The flow refitted to carry whole readings to the next, if they come at a usual interval.
 
     Noise at a start would bias this. Without noise it is far more precise than shooting, since no
@@ -124,9 +128,9 @@ def between_readings(flow: Flow, samples: Samples, generator: np.random.Generato
     rows = read[:-1][usable & (gaps == span)]
     if not len(rows) or not len(rows := rows[_is_steady(windows, rows, span)]):
         return None
-    rows = _chosen(flow, windows, rows, windows.firsts, len(samples.states), generator)
-    first = [*flow.rate[:-1], flow.rate[-1] * span]
-    return _over(flow, windows, rows, span, first, bends=BENDS, damping=1e-6)[-1][1]
+    rows = _chosen(law, windows, rows, windows.firsts, len(samples.states), generator)
+    *_, rate = _rates(law, windows, rows, span, bends=BENDS, damping=1e-6)
+    return replace(law, rate=rate)
 
 
 def is_read(windows: Windows, rows: Array, span: int) -> Array:
@@ -147,7 +151,7 @@ def _is_steady(windows: Windows, rows: Array, span: int) -> Array:
 
 
 def _chosen(
-    flow: Flow,
+    law: Law,
     windows: Windows,
     rows: Array,
     rare: Array,
@@ -157,29 +161,77 @@ def _chosen(
     """A few of these rows, of which half are well spread. No ``rare`` row is overlooked."""
     count, rows = min(SAMPLES, MOST_TARGETS // targets), generator.permutation(rows)
     pool = np.union1d(rows[:TYPICAL], np.intersect1d(rows, rare)[:TYPICAL])
-    return np.union1d(pool[spread_out(flow.scaled(windows, pool), count)], rows[:count])
+    return np.union1d(pool[spread_out(np.hstack(encoded(law, windows, pool)), count)], rows[:count])
 
 
-def _over(
-    flow: Flow, windows: Windows, rows: Array, span: int, first: Layers, **options: Any
-) -> list[tuple[float, Flow]]:
-    """Ever better flows for so many samples from these rows, each after its log error."""
-    n = windows.x.shape[1]
-    (z, u), later = np.hsplit(flow.scaled(windows, rows), [n]), flow.scaled(windows, rows + span)
-    rates = descend(z, u, later[:, :n], first, span * flow.substeps, **options)
-    return [
-        (np.log(error + 1e-300), replace(flow, rate=[*hidden, last / span]))
-        for (*hidden, last), error in rates
-    ]
+def _rates(law: Law, windows: Windows, rows: Array, span: int, **options: Any) -> Iterator[Terms]:
+    """Ever better rates for so many samples from these rows."""
+    z, v = encoded(law, windows, rows)
+    later = encoded(law, windows, rows + span)[0][:, : law.moved]
+    # The span counts as one step, so that the weights' prior does not depend on the sampling.
+    whole = replace(law, substeps=span * law.substeps)
+
+    def values(rate: Terms) -> Array:
+        return replace(whole, rate=rate).step(z, v)[:, : law.moved]
+
+    def gradients(rate: Terms) -> Array:
+        return replace(whole, rate=rate).step_slopes(z, v, of_weights=True)[2]
+
+    first = replace(law.rate, outer=law.rate.outer * span)
+    for rate in _regressed(first, later, values, gradients, **options):
+        yield replace(rate, outer=rate.outer / span)
 
 
-def _joined(scaling: Scaling, rate: Layers, sensor: Layers) -> Network:
-    """The two networks side by side, as one."""
-    weights, biases = [layer[:-1] for layer in rate], [layer[-1] for layer in rate]
-    if sensor:
-        first = sensor[0][sensor[-1].shape[1] : -1]
-        first = np.pad(first, ((0, len(weights[0]) - len(first)), (0, 0)))
-        deeper = map(scipy.linalg.block_diag, weights[1:], (layer[:-1] for layer in sensor[1:]))
-        weights = [np.hstack([weights[0], first]), *deeper]
-        biases = [np.append(bias, layer[-1]) for bias, layer in zip(biases, sensor, strict=True)]
-    return Network(scaling, tuple(weights), tuple(biases), "tanh")
+def _sensors(
+    law: Law, samples: Samples, rare: Array, generator: np.random.Generator, **options: Any
+) -> Iterator[Terms]:
+    """Ever better sensors for some readings of each output."""
+    windows, p = samples.windows, len(samples.outputs)
+    if not p:
+        return iter(())
+    read = (_unguessed(windows, np.flatnonzero(~np.isnan(y)), 0) for y in windows.y.T)
+    chosen = [_chosen(law, windows, rows, rare, p**2, generator) for rows in read]
+    rows = np.unique(np.hstack(chosen))
+    (z, v), free = encoded(law, windows, rows), is_free(law, samples)
+
+    def values(sensor: Terms) -> Array:
+        return replace(law, sensor=sensor).read(z, v)
+
+    def gradients(sensor: Terms) -> Array:
+        return replace(law, sensor=sensor).read_slopes(z, v, of_weights=True)[2] * free
+
+    y = samples.outputs.standardise(windows.y[rows])
+    return _regressed(law.sensor, y, values, gradients, **options)
+
+
+def _regressed(
+    first: Terms,
+    target: Array,
+    values: Callable[[Terms], Array],
+    gradients: Callable[[Terms], Array],
+    **options: Any,
+) -> Iterator[Terms]:
+    """Ever better terms for the targets that are not NaN.
+
+    The error is the geometric mean of the channels' errors, as the likelihood has it when each has
+    its own noise. So a noisy channel takes no precision from the others.
+    """
+    known, emphasis = ~np.isnan(target), np.ones(target.shape[1])
+
+    def attempt(weights: Array) -> tuple[Array, Terms]:
+        nonlocal emphasis
+        terms = first.with_weights(weights)
+        misfits = np.where(known, target - values(terms), 0)
+        variances = np.sum(misfits**2, axis=0) / known.sum(axis=0) + EXACT
+        emphasis = np.sqrt(np.exp(np.log(variances).mean()) / variances)
+        return (misfits * emphasis).ravel(), terms
+
+    def normal(terms: Terms) -> Normal:
+        J, own = gradients(terms), emphasis
+        J *= (known * own)[..., None]
+        curvature, pull = normal_equations(J.reshape(target.size, -1))
+        # A bend must weigh its misfits as J does. Otherwise the final error is a hundredfold.
+        return curvature, lambda r: pull((r.reshape(target.shape) * own / emphasis).ravel())
+
+    for weights, _ in marquardt(first.weights, attempt, normal, **options):
+        yield first.with_weights(weights)

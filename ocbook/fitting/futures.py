@@ -11,12 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from ocbook._base import Array
-from ocbook.dictionaries import Futures, Network
-from ocbook.dictionaries.scaling import soft_log
+from ocbook.dictionaries import Futures
+from ocbook.dictionaries.law import Law
 from ocbook.fitting.batches import HORIZON
 from ocbook.fitting.exponentials import Exponentials, fit_exponentials
 from ocbook.fitting.samples import Matrices, Samples
-from ocbook.models.state_space import NetworkModel
 
 OUTPUT_SHARE = 0.04  # against all states: with more, a spiky output takes the modes for itself
 EARLY, EARLY_LEAPS = 10, 2  # the first steps' extra weight, which cuts their error fourfold
@@ -32,7 +31,7 @@ REDUNDANT = 1e-6  # deviations: a state this close to a combination of others ad
 
 
 def fit_futures(
-    samples: Samples, simulator: NetworkModel, rows: Array, count: int, bounded: bool
+    samples: Samples, law: Law, rows: Array, count: int, bounded: bool
 ) -> Matrices | None:
     """At most ``count`` observables, fitted to the futures of the states at these rows.
 
@@ -41,11 +40,11 @@ def fit_futures(
     n, p, leap = len(samples.states), len(samples.outputs), samples.leap
     longest = int(samples.windows.remaining.max())
     span = min(max(longest, FEWEST_LEAPS * leap), HORIZON * leap)
-    if span * simulator.substeps > COSTLIEST_LIFT:
+    if span * law.substeps > COSTLIEST_LIFT:
         return None
-    blank = _unmixed(samples, simulator, every=-(-span // HORIZON))
+    blank = _unmixed(samples, law, every=-(-span // HORIZON))
     times = np.arange(0, span + 1, blank.every)
-    futures = blank.paths(samples.windows.x[rows], len(times), blank.every)
+    futures = blank.paths(samples.windows.states(rows), len(times))
     outside = np.abs(futures[..., :n] - futures[..., :n].clip(*samples.states.limits))
     if np.mean((outside > 0.99 * MARGIN * samples.states.scale).any(axis=(1, 2))) > MOST_RUNAWAYS:
         return None
@@ -63,7 +62,12 @@ def fit_futures(
     mixing = reader.T.reshape(*weight.shape, -1) * weight[..., None]
     offset -= (modes.fitted[0] + mean / scale) @ mixing.sum(axis=0)
     features = replace(blank, mixing=mixing / scale[:, None], offset=offset)
-    return samples.matrices((features,), K, W_h, np.empty((len(K), 0)))
+    # Older samples of a window only move along, and the conditions act through φ.
+    size = samples.width + len(features)
+    placed = np.eye(size + 1)[np.r_[:n, samples.width : size + 1]]
+    K = placed[:-1, :-1].T @ K @ placed
+    K[n : features.window] = np.eye(features.window - n, size + 1)
+    return samples.matrices((features,), K, W_h @ placed, np.empty((size, 0)))
 
 
 def _with_states_first(
@@ -88,25 +92,9 @@ def _with_states_first(
     return K, W_h, others @ modes.reader, shift[n:]
 
 
-def _unmixed(samples: Samples, simulator: NetworkModel, every: int) -> Futures:
+def _unmixed(samples: Samples, law: Law, every: int) -> Futures:
     """Features that can simulate, but have no weights yet."""
-    states, knees = samples.states, simulator.knees
-    units = np.eye(len(simulator.network))
-    rate = _part(simulator.network, units[:, : len(states)] * states.scale)
-    sensor = _part(simulator.network, units[:, len(states) :])
-    limits = soft_log(states.limits + MARGIN * np.outer([-1, 1], states.scale), knees)
-    return Futures(rate, sensor, knees, simulator.substeps, every, limits, np.empty(0), np.empty(0))
-
-
-def _part(network: Network, outputs: Array) -> Network:
-    """These combinations of the outputs, without the units that they do not depend on."""
-    weights: list[Array] = []
-    biases: list[Array] = []
-    for weight, bias in zip(network.weights[:0:-1], network.biases[:0:-1], strict=True):
-        used = np.flatnonzero((weight @ outputs).any(axis=1))
-        weights.insert(0, weight[used] @ outputs)
-        biases.insert(0, bias @ outputs)
-        outputs = np.eye(len(weight))[:, used]
-    weights.insert(0, network.weights[0] @ outputs)
-    biases.insert(0, network.biases[0] @ outputs)
-    return replace(network, weights=tuple(weights), biases=tuple(biases))
+    states, n = samples.states, law.moved
+    ends = states.limits + MARGIN * np.outer([-1, 1], states.scale)
+    limits = law.encode(np.pad(ends, ((0, 0), (0, law.size - n))))[:, :n]
+    return Futures(law, samples.windows.delays * n, every, limits, np.empty(0), np.empty(0))

@@ -14,12 +14,12 @@ from ocbook.fitting.marquardt import Normal
 
 @dataclass(frozen=True, eq=False)
 class Linearised:
-    """J by the paths, the banded L with L Lᵀ = JᵀJ, and G by each network's weights."""
+    """J by the paths, the banded L with L Lᵀ = JᵀJ, and G by the weights of the rate and sensor."""
 
     J: Any
     L: Array
-    by_sensor: Array
     by_rate: Array
+    by_sensor: Array
 
     def step(self, misfits: Array) -> Array:
         """(JᵀJ)⁻¹ Jᵀ r, the change in the paths that best removes the misfits r."""
@@ -31,7 +31,7 @@ class Linearised:
         index = np.arange(self.J.shape[0]).reshape(count, -1)
         parts = [
             (rows.ravel(), G.reshape(rows.size, G.shape[2]))
-            for rows, G in ((index[:, n:-n], self.by_sensor), (index[:, -n:], self.by_rate))
+            for rows, G in ((index[:, -n:], self.by_rate), (index[:, n:-n], self.by_sensor))
         ]
 
         def pull(misfits: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Shoot through the readings: fit the small network and the path that the states took, together.
+"""Shoot through the readings: fit a flow and the path that the states took, together.
 
 The unknowns are the weights θ and the state z[k] at every sample. There are three kinds of misfit:
 
@@ -16,16 +16,15 @@ has a prior that starts out smooth, and gives way only as far as the readings de
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import scipy
 
 from ocbook._base import Array
-from ocbook.dictionaries.scaling import soft_exp
-from ocbook.fitting.flow import Flow
+from ocbook.dictionaries.law import Law
+from ocbook.fitting.flow import encoded, is_free
 from ocbook.fitting.linearised import Linearised
-from ocbook.fitting.marquardt import Layers, Normal, advance, jacobian, marquardt, shaped
+from ocbook.fitting.marquardt import Normal, marquardt
 from ocbook.fitting.samples import Samples
 
 FIRST_DEVIATION, LEAST_DEVIATION = 0.1, 1e-3  # in deviations of a channel
@@ -45,37 +44,39 @@ class Paths:
     """A flow, and its paths z through some rows of the samples, which are successive in each run.
 
     Attributes:
+        z, codes, v: The states, the conditions and the inputs, as the law takes them.
         deviations: Of the misfits of the states, the outputs and the steps, (n + p + n,).
-        precisions: Of the prior on each weight, the sensor's and then the rate's.
+        precisions: Of the prior on each weight, in the order of ``law.weights``.
         exact: Whether the paths are the flow's own forecasts, so that only their starts are free.
     """
 
-    flow: Flow
+    law: Law
     samples: Samples
     rows: Array
     z: Array
-    u: Array
+    codes: Array
+    v: Array
     deviations: Array
     precisions: Array
     exact: bool = False
 
     @classmethod
-    def of(cls, flow: Flow, samples: Samples, rows: Array) -> Paths:
+    def of(cls, law: Law, samples: Samples, rows: Array) -> Paths:
         """Paths that start out as the samples' own states."""
-        both, n = flow.scaled(samples.windows, rows), len(samples.states)
-        deviations = np.full(2 * n + len(samples.outputs), FIRST_DEVIATION)
-        precisions = np.full(sum(layer.size for layer in flow.layers), FIRST_PRECISION)
-        return cls(flow, samples, rows, both[:, :n], both[:, n:], deviations, precisions)
+        both, v = encoded(law, samples.windows, rows)
+        z, codes = np.hsplit(both, [law.moved])
+        deviations = np.full(2 * law.moved + len(samples.outputs), FIRST_DEVIATION)
+        precisions = np.full(len(law.weights), FIRST_PRECISION)
+        return cls(law, samples, rows, z, codes, v, deviations, precisions)
 
     @property
     def x(self) -> Array:
         """The paths in the samples' units."""
-        mean = self.flow.scaling.mean[: self.z.shape[1]]
-        return soft_exp(mean + self.z * self._unit, self.flow.knees)
+        return self.law.decode(self._whole)[:, : self.law.moved]
 
     @property
-    def _unit(self) -> Array:
-        return 1 / self.flow.scaling.projection.diagonal()[: self.z.shape[1]]
+    def _whole(self) -> Array:
+        return np.hstack([self.z, self.codes])
 
     @property
     def _linked(self) -> Array:
@@ -84,29 +85,26 @@ class Paths:
         ends = self.exact & ((windows.position[rows] + 1) % (STRETCH * self.samples.leap) == 0)
         return (np.diff(rows, append=0) == 1) & (windows.remaining[rows] > 0) & ~ends
 
-    def misfits(self) -> tuple[Array, Array, list[Any]]:
-        """The weighted misfits and their weights, (rows, n + p + n), and the networks' tapes."""
-        flow, samples, y = self.flow, self.samples, self.samples.y(self.rows)
-        read, reading = advance(flow.sensor, np.zeros_like(y), self.z, int(y.size > 0))
-        later, stepping = advance(flow.rate, self.z, self.u, flow.substeps)
+    def misfits(self) -> tuple[Array, Array]:
+        """The weighted misfits and their weights, each (rows, n + p + n)."""
+        law, samples, n = self.law, self.samples, self.law.moved
         x = (samples.windows.measured[self.rows] - self.x) / samples.states.scale
-        steps = np.where(self._linked[:, None], np.roll(self.z, -1, axis=0) - later, np.nan)
-        misfits = np.hstack([x, y - read, steps])
+        y = samples.outputs.standardise(samples.windows.y[self.rows])
+        steps = np.roll(self.z, -1, axis=0) - law.step(self._whole, self.v)[:, :n]
+        steps[~self._linked] = np.nan
+        misfits = np.hstack([x, y - law.read(self._whole, self.v), steps])
         weights = ~np.isnan(misfits) / self.deviations
-        weights[:, x.shape[1] : -x.shape[1]] /= np.fmax(1, (y / RARE) ** 2)
-        weights[:, -x.shape[1] :] *= RIGID if self.exact else 1
-        return np.where(weights > 0, misfits, 0) * weights, weights, [reading, stepping]
+        weights[:, n:-n] /= np.fmax(1, (y / RARE) ** 2)
+        weights[:, -n:] *= RIGID if self.exact else 1
+        return np.where(weights > 0, misfits, 0) * weights, weights
 
     def linearised(self, of_weights: bool = False) -> Linearised:
         """The derivatives of the weighted misfits, about these paths."""
-        (count, n), (_, weights, (reading, stepping)) = self.z.shape, self.misfits()
-        knees, scale = self.flow.knees, self.samples.states.scale
-        slope = np.hypot(1, self.x / (np.inf if knees is None else knees)) * self._unit / scale
-        f, by_rate = jacobian(self.flow.rate, stepping, of_weights)
-        h, by_sensor = f[:, :0], by_rate[:, :0, :0]
-        if reading:
-            h, by_sensor = jacobian(self.flow.sensor, reading, of_weights)
-        own = np.hstack([slope[..., None] * np.eye(n), h[..., -n:], f[..., :n]])
+        (count, n), law, weights = self.z.shape, self.law, self.misfits()[1]
+        slope = law.stretch(law.decode(self._whole))[:, :n] / self.samples.states.scale
+        _, f, by_rate = law.step_slopes(self._whole, self.v, of_weights=of_weights)
+        _, h, by_sensor = law.read_slopes(self._whole, self.v, of_weights)
+        own = np.hstack([slope[..., None] * np.eye(n), h[..., :n], f[:, :n, :n]])
         blocks = np.stack(
             [own, np.broadcast_to(-np.eye(own.shape[1], n, n - own.shape[1]), own.shape)], 1
         )
@@ -116,9 +114,10 @@ class Paths:
         H = J.T @ J
         bands = np.array([np.pad(H.diagonal(k), (0, k)) for k in range(2 * n)])
         bands[0] += RESTRAINT + 1e-12 * bands[0].max()
-        by_sensor *= weights[:, n:-n, None]
+        if of_weights:
+            by_sensor *= weights[:, n:-n, None] * is_free(law, self.samples)
         by_rate *= weights[:, -n:, None]
-        return Linearised(J, scipy.linalg.cholesky_banded(bands, lower=True), by_sensor, by_rate)
+        return Linearised(J, scipy.linalg.cholesky_banded(bands, lower=True), by_rate, by_sensor)
 
     def corrected(self, about: Linearised) -> tuple[Paths, Array]:
         """Better paths and their misfits, by Gauss-Newton steps that halve where a run worsens."""
@@ -138,11 +137,11 @@ class Paths:
 
     def forecasts(self) -> Paths:
         """The flow's own forecasts from the start of each path."""
-        z, linked = self.z.copy(), self._linked
+        z, linked = self._whole, self._linked
         rows = np.flatnonzero(~np.roll(linked, 1))
         while len(rows := rows[linked[rows]] + 1):
-            z[rows] = advance(self.flow.rate, z[rows - 1], self.u[rows - 1], self.flow.substeps)[0]
-        return replace(self, z=z)
+            z[rows] = self.law.step(z[rows - 1], self.v[rows - 1])
+        return replace(self, z=z[:, : self.law.moved])
 
     def settled(self) -> Paths:
         """Better paths for this flow."""
@@ -150,7 +149,7 @@ class Paths:
 
     def through(self, samples: Samples, rows: Array) -> Paths:
         """This flow's paths through other readings. Steps held tight at once would stick."""
-        paths, n = Paths.of(self.flow, samples, rows), self.z.shape[1]
+        paths, n = Paths.of(self.law, samples, rows), self.z.shape[1]
         for steps in np.geomspace(np.full(n, LOOSEST), self.deviations[-n:], TIGHTENINGS):
             paths = replace(paths, deviations=np.append(self.deviations[:-n], steps)).settled()
         return paths
@@ -162,7 +161,8 @@ class Paths:
         readings are held ``anchor`` times tighter, as nothing else keeps z from drifting into
         coordinates that suit only the sensor.
         """
-        (misfits, weights, _), about, n = self.misfits(), self.linearised(), self.z.shape[1]
+        misfits, weights = self.misfits()
+        about, n = self.linearised(), self.z.shape[1]
         probe = generator.standard_normal(misfits.shape) * (weights > 0)
         probe -= (about.J @ about.step(probe)).reshape(probe.shape)
         ratio = np.sqrt((np.sum(misfits**2, axis=0) + 1) / (np.sum(probe**2, axis=0) + 1))
@@ -172,15 +172,12 @@ class Paths:
 
     def refitted(self, steps: int, bends: int) -> Paths:
         """Take this many steps on the weights, with the paths following each. Update the prior."""
-        layers, split = self.flow.layers, len(self.flow.sensor)
         best = latest = self
         about, curvature = self.linearised(), np.diag(self.precisions)
 
         def attempt(weights: Array) -> tuple[Array, None]:
             nonlocal latest
-            new = shaped(weights, layers)
-            flow = replace(self.flow, sensor=new[:split], rate=new[split:])
-            latest, misfits = replace(best, flow=flow).corrected(about)
+            latest, misfits = replace(best, law=self.law.with_weights(weights)).corrected(about)
             return misfits.ravel(), None
 
         def normal(_: None) -> Normal:
@@ -191,19 +188,20 @@ class Paths:
 
         # Marquardt's method takes the misfits' mean square for the noise, which here is 1.
         prior = self.precisions / (np.mean(self.misfits()[0] ** 2) + 1e-12)
-        first = np.concatenate(layers, axis=None)
-        for _ in marquardt(first, attempt, normal, prior, steps, bends=bends):
+        for _ in marquardt(self.law.weights, attempt, normal, prior, steps, bends=bends):
             best = latest
-        return replace(best, precisions=_relevance(best.flow.layers, self.precisions, curvature))
+        return replace(best, precisions=_relevance(best.law, self.precisions, curvature))
 
 
-def _relevance(layers: Layers, precisions: Array, curvature: Array) -> Array:
+def _relevance(law: Law, precisions: Array, curvature: Array) -> Array:
     """MacKay's (1992) α ← Σ (1 − α Σᵢᵢ) / Σ θᵢ², with one α for the weights that leave each unit.
 
     Σ is the weights' covariance, so the numerator counts those that the readings determine.
     """
-    widths = [layer.shape[1] for layer in layers for _ in layer]
-    unit, weights = np.repeat(np.arange(len(widths)), widths), np.concatenate(layers, axis=None)
+    units: list[int] = []
+    for matrix in law.rate.outer, *law.rate.layers, law.sensor.outer, *law.sensor.layers:
+        units += [len(units) + column for _ in matrix for column in range(matrix.shape[1])]
+    unit, weights = np.array(units), law.weights
     variances = np.linalg.pinv(curvature + np.diag(precisions), hermitian=True).diagonal()
     determined = np.bincount(unit, np.clip(1 - precisions * variances, 0, 1))
     wanted = ((determined + 1e-6) / (np.bincount(unit, weights**2) + 1e-6))[unit]

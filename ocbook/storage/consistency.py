@@ -51,11 +51,11 @@ def require_consistent(part: object) -> None:
             layers = list(pairwise([part.scaling.width, *map(len, part.biases)]))
             _require(layers and [w.shape for w in part.weights] == layers, "layers do not connect")
             _require(part.activation in ("tanh", "elu"), "activation must be tanh or elu")
-        case Futures(rate=rate, sensor=sensor):
-            _shapes(part, ends=2, n=len(rate), channels=len(rate) + len(sensor))
-            _require(_width(rate) == _width(sensor) == len(rate), "the networks do not fit")
+        case Futures(law=law):
+            _shapes(part, ends=2, n=law.moved, channels=law.moved + len(law.sensor.outer))
+            fits = len(law.scale) == law.size and part.window >= law.moved
+            _require(fits and law.carried == (*range(law.moved, law.size),), "law does not fit")
             _require(1 <= part.every <= MOST_SUBSTEPS, "every is out of range")
-            _integrator(part)
         case Functions():
             _require(len(part.labels) == len(part) and len(part.probes), "no labels or probes")
         case Model():
@@ -105,13 +105,13 @@ def _shapes(part: object, **lengths: int) -> None:
 def _width(features: Features) -> int:
     """How many entries of a window these features read."""
     if isinstance(features, Futures):
-        return len(features.rate)
+        return features.window + len(features.law.carried)
     if isinstance(features, Kernels | Network):
         return len(features.scaling.mean)
     return features.probes.shape[1] if isinstance(features, Functions) else len(features.origin)
 
 
-def _integrator(part: Futures | NetworkModel | Law) -> None:
+def _integrator(part: NetworkModel | Law) -> None:
     _require(1 <= part.substeps <= MOST_SUBSTEPS, "substeps is out of range")
     _require(part.knees is None or (part.knees > 0).all(), "knees must be positive")
 

@@ -43,7 +43,8 @@ def from_futures(futures: Node) -> Node:
     n, p = len(rate["biases"][-1]), len(sensor["biases"][-1])
     rate = _of_network(rate, substeps * np.eye(n), np.eye(n, n + 1))
     sensor = _of_network(sensor, np.eye(p), np.eye(n, n + 1))
-    return futures | {"law": _law(rate, sensor, np.zeros(n), np.ones(n), knees, substeps)}
+    law = _law(rate, sensor, np.zeros(n), np.ones(n), knees, substeps)
+    return futures | {"law": law, "window": n}
 
 
 def from_recurrent(model: Node) -> Node:

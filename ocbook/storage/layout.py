@@ -199,10 +199,8 @@ KINDS: dict[str, tuple[type, dict[str, Any]]] = {
     "futures": (
         Futures,
         {
-            "rate": "network",
-            "sensor": "network",
-            "knees": (Tensor("n"), None),
-            "substeps": int,
+            "law": "law",
+            "window": int,
             "every": int,
             "limits": Tensor("ends n"),
             "mixing": Tensor("* channels count"),

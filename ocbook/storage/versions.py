@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ocbook._base import Array
-from ocbook.storage.earlier_laws import from_network, from_recurrent
+from ocbook.storage.earlier_laws import from_futures, from_network, from_recurrent
 from ocbook.storage.layout import Inconsistent
 
 Node = dict[str, Any]
 Tensors = dict[str, Array]
 Step = Callable[[Node, Tensors, str], Node]
-EARLIER_LAWS = {"state space": from_network, "recurrent": from_recurrent}
+EARLIER_LAWS = {"state space": from_network, "recurrent": from_recurrent, "futures": from_futures}
 
 
 def upgraded(description: Any, version: int, tensors: Tensors) -> Any:

@@ -13,7 +13,7 @@ from ocbook.choosing.simulation import with_simulated_runs
 from ocbook.choosing.survey import linear
 from ocbook.choosing.task import Task
 from ocbook.fitting.annealing import stages
-from ocbook.fitting.flow import between_readings, fit_flow
+from ocbook.fitting.flow import as_model, between_readings, flows
 from ocbook.fitting.paths import Paths
 from ocbook.fitting.samples import Samples
 
@@ -98,18 +98,18 @@ def test_paths_end_as_the_flows_own_forecasts_unless_the_runs_are_disturbed(push
     samples = Samples.of(oc.Trajectories(x).with_noise(0.02))
     *_, paths = stages(samples, None, generator)
     cleaned = paths.x.reshape(x.shape)
-    apart = np.abs(paths.flow.model(samples).predict(cleaned[:, 0], 20).states - cleaned).max()
+    apart = np.abs(as_model(paths.law, samples).predict(cleaned[:, 0], 20).states - cleaned).max()
     assert apart > 0.1 if push else apart < 1e-9
 
 
 def test_eliminating_the_paths_gives_the_step_of_the_whole_problem():
     samples, generator = Samples.of(RUNS[:2]), np.random.default_rng(0)
-    flow = fit_flow(samples, None, generator, steps=1)[-1][2]
+    *_, flow = flows(samples, None, generator, steps=1)
     paths = Paths.of(flow, samples, samples.windows.rows)
     about, misfits = paths.linearised(of_weights=True), paths.misfits()[0].ravel()
     G = np.array(
         [
-            np.pad(scipy.linalg.block_diag(sensor, rate), ((2, 0), (0, 0)))
+            np.pad(scipy.linalg.block_diag(rate, sensor)[[2, 0, 1]], ((2, 0), (0, 0)))
             for sensor, rate in zip(about.by_sensor, about.by_rate, strict=True)
         ]
     ).reshape(len(misfits), -1)
@@ -227,9 +227,9 @@ def test_a_few_guessed_states_do_not_spoil_the_fit_to_all_the_others():
 def test_a_flow_is_refitted_between_clean_readings_far_more_closely_than_shooting_can():
     generator = np.random.default_rng(0)
     samples = Task.of(keeping(RUNS, SAMPLE % 4 == 0), None).everything
-    rough = [*stages(samples, None, generator)][-1].flow
+    rough = [*stages(samples, None, generator)][-1].law
     sharp = between_readings(rough, samples, generator)
-    before, after = (1 - oc.score(flow.model(samples), RUNS).n_step for flow in (rough, sharp))
+    before, after = (1 - oc.score(as_model(flow, samples), RUNS).n_step for flow in (rough, sharp))
     assert after < before / 10
     never_together = keeping(RUNS, (SAMPLE + np.array([0, 1])) % 2 == 0)
     assert between_readings(rough, Task.of(never_together, None).everything, generator) is None

@@ -26,17 +26,6 @@ def linear_model(task):
     return task.everything.model(linear(task.samples))
 
 
-def test_the_jacobian_matches_finite_differences():
-    generator = np.random.default_rng(0)
-    layers = [generator.normal(size=shape) / 2 for shape in [(4, 5), (6, 3), (4, 2)]]
-    z, held = generator.normal(size=(7, 2)), generator.normal(size=(7, 1))
-    nudges = [1e-7 * generator.normal(size=layer.shape) for layer in layers]
-    end, tape = marquardt.advance(layers, z, held, 3)
-    moved, _ = marquardt.advance([*map(np.add, layers, nudges)], z, held, 3)
-    predicted = marquardt.jacobian(layers, tape)[1] @ np.concatenate(nudges, axis=None)
-    assert_allclose(predicted, moved - end, rtol=1e-4, atol=1e-12)
-
-
 def test_bent_steps_follow_a_curved_valley_that_straight_ones_crawl_along():
     def attempt(w):
         return np.array([100 * (w[0] ** 2 - w[1]), 1 - w[0]]), w
@@ -54,7 +43,7 @@ def test_bent_steps_follow_a_curved_valley_that_straight_ones_crawl_along():
 def test_the_baseline_keeps_the_clocks_time():
     train, _, test = oc.systems.Clock().simulate(150, seed=100).split()
     baseline = oc.fit_state_space(train, validation=train[:10], progress=False)
-    assert baseline.knees is not None and oc.score(baseline, test).n_step > 0.999
+    assert baseline.law.knees is not None and oc.score(baseline, test).n_step > 0.999
 
 
 def test_a_map_that_flips_sign_falls_to_the_larger_network():

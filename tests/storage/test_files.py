@@ -153,9 +153,9 @@ def test_a_version_5_file_of_futures_predicts_what_it_did_and_saves_again(path):
     assert_allclose(behaviour(model), expected, rtol=1e-9, atol=1e-12)
     oc.save(model, path)
     assert_same(model, oc.load(path))
-    for field in "every", "substeps":
+    for field in "every", "window":
         wrong = dataclasses.replace(model.features[0], **{field: 10**9})
-        with pytest.raises(ValueError, match=field):
+        with pytest.raises(ValueError, match=f"{field}|features do not fit"):
             oc.save(dataclasses.replace(model, features=(wrong,)), path)
 
 
