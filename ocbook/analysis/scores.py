@@ -103,33 +103,35 @@ def score(model: Forecaster, data: Trajectories, *, centred: bool = False) -> Sc
 def forecast_error(model: Forecaster, data: Trajectories) -> float:
     """The mean squared n-step error per channel, over states and outputs, in training variances.
 
-    Fits and searches choose by this error too, but restart along runs that are few or long.
-
     >>> halving = oc.Trajectories([8, 4, 2, 1])
     >>> round(oc.forecast_error(oc.fit_dynamics(halving), halving), 9)
     0.0
     """
     windows = windows_to_judge(model, data)
-    return float(np.mean(channel_errors(model, windows, windows.firsts, windows.remaining.max())))
+    total, count = np.zeros((2, len(model.state_names) + len(model.output_names)))
+    for _, squares in squared_errors(model, windows, windows.firsts, windows.remaining.max()):
+        with np.errstate(over="ignore"):
+            total += np.nansum(squares, axis=(0, 1))
+        count += np.sum(~np.isnan(squares), axis=(0, 1))
+    return float(np.mean(total[count > 0] / count[count > 0]))
 
 
-def channel_errors(
+def squared_errors(
     model: Forecaster, windows: Windows, starts: Array, horizon: int, truth: Windows | None = None
-) -> Array:
-    """The mean squared error of each channel that was read, forecasting from these windows.
+) -> Iterator[tuple[Array, Array]]:
+    """Rows, and the squared errors of their states and outputs, forecasting from these windows.
 
-    With a horizon of 0, it is that of the outputs at the starts themselves. ``truth`` holds the
-    readings to compare with, if those are only some.
+    With a horizon of 0, they are those of the outputs at the starts themselves. ``truth`` holds
+    the readings to compare with, if those are only some. A missed reading gives NaN.
     """
     truth = truth or windows
-    tallies = _Tally(model.state_channels), _Tally(model.output_channels)
     for rows, x, y in forecasts(model, model.view(windows), starts, horizon):
-        tallies[1].add(truth.y[rows], y)
-        if horizon:
-            tallies[0].add(truth.measured[rows], x)
-    counts = np.concatenate([tally.count for tally in tallies])
-    errors = np.concatenate([tally.error for tally in tallies])
-    return errors[counts > 0] / counts[counts > 0]
+        states = truth.measured[rows] if horizon else np.full(x.shape, np.nan)
+        x_errors = _errors(states, x, model.state_channels)
+        y_errors = _errors(truth.y[rows], y, model.output_channels)
+        with np.errstate(over="ignore"):
+            squares = np.dstack([x_errors, y_errors]) ** 2
+        yield rows, squares
 
 
 def error_by_horizon(model: Forecaster, data: Trajectories) -> pd.DataFrame:
@@ -146,12 +148,10 @@ def error_by_horizon(model: Forecaster, data: Trajectories) -> pd.DataFrame:
 
     windows = windows_to_judge(model, data)
     names = [*model.state_names, *model.output_names]
-    total, count = np.zeros((2, windows.remaining[windows.firsts].max(), len(names)))
+    longest = windows.remaining[windows.firsts].max()
+    total, count = np.zeros((2, longest, len(names)))
     with np.errstate(over="ignore", invalid="ignore"):
-        for rows, x, y in forecasts(model, windows):
-            x_errors = _errors(windows.x[rows], x, model.state_channels)
-            y_errors = _errors(windows.y[rows], y, model.output_channels)
-            squares = np.dstack([x_errors, y_errors]) ** 2
+        for rows, squares in squared_errors(model, windows, windows.firsts, longest):
             total[: rows.shape[1]] += np.nansum(squares, axis=0)
             count[: rows.shape[1]] += (~np.isnan(squares)).sum(axis=0)
         ahead = pd.Index(model.dt * np.arange(1, len(total) + 1), name="time ahead")

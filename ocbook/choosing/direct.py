@@ -2,30 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import chain
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from ocbook.choosing.gaps import report_misses
-from ocbook.choosing.growth import stabilised
-from ocbook.choosing.judge import Selected, select
-from ocbook.choosing.new_runs import drift
+from ocbook.choosing.candidates import fit_automatically
 from ocbook.choosing.pilot import piloted
-from ocbook.choosing.simulation import from_simulator, may_simulate, with_simulated_runs
-from ocbook.choosing.stage import affordable, finished, fit_dictionary, is_learned
+from ocbook.choosing.stage import finished, fit_dictionary, is_learned
 from ocbook.choosing.survey import surveyed
-from ocbook.choosing.task import GOOD_ENOUGH, Fit, Task
 from ocbook.choosing.window import report_short_window, windowed
 from ocbook.data.matching import require_trajectories
 from ocbook.data.trajectories import Trajectories
-from ocbook.dictionaries import Compressed, Dictionary, Neural, Polynomial, describe
-from ocbook.models.choices import Choice
+from ocbook.dictionaries import Compressed, Dictionary, Polynomial
 from ocbook.models.koopman import Model
-
-HOPELESS = 0.2  # the margin of runs that last two time scales: too short to vouch for a network
-SETTLED = 5e-5  # an error from new starts that is not worth a second of simulating
-Candidate = tuple[str, Fit]
 
 
 def fit_direct(
@@ -91,13 +79,16 @@ def fit_direct(
     )
     dictionary = Polynomial(1) if dictionary is None and not automatic else dictionary
     task = surveyed(task, [dictionary])
-    if automatic and is_learned(dictionary) and (room := affordable(task.samples)[1]) > 0:
-        task = piloted(task, dictionary if isinstance(dictionary, Compressed) else Compressed(room))
     if dictionary is None:
-        model = _default(task)
+        return report_short_window(task, task.train, fit_automatically(task), always=True)
+    if automatic and is_learned(dictionary):
+        task = piloted(task, dictionary if isinstance(dictionary, Compressed) else None)
+        fold = task.holding_out()
     else:
-        model, _ = finished(task, fit_dictionary(task, dictionary))
-    return report_short_window(task, train, model)
+        fold = task
+    return report_short_window(
+        task, task.train, finished(fold, fit_dictionary(fold, dictionary))[0]
+    )
 
 
 def fit_dynamics(
@@ -116,61 +107,3 @@ def fit_dynamics(
     dictionary = Polynomial(1) if dictionary is None else dictionary
     options.setdefault("delays", "auto" if train.stand_in else 1)
     return fit_direct(train.without_outputs(), dictionary, **options)
-
-
-def _default(task: Task) -> Model:
-    """Try dictionaries from cheap to costly, each small enough for the samples to support."""
-    polynomials, room = affordable(task.samples)
-    # A polynomial is nearly free to try, and it may be exact.
-    found = _best(task, _fitted(task, polynomials))
-    reasons, winner = [found.choice.reason], task
-    if room > 0 and found.error > GOOD_ENOUGH:
-        found = _best(task, [found.value, *_fitted(task, [Compressed(room)])])
-        reasons.append(found.choice.reason)
-    if room > 0 and task.judge.margin >= HOPELESS:
-        trial, candidates = _costly(task, found, room)
-        for candidate in candidates:
-            if trial.unproven:
-                # Real readings decide. They are few and noisy, so they must be clear to overrule.
-                found = _best(replace(trial, simulated=None), [candidate, found.value])
-            else:
-                found = _best(trial, [found.value, candidate])
-            reasons.append(found.choice.reason)
-            if found.value is candidate:
-                winner = trial
-                break
-    choice = Choice("dictionary", found.choice.outcome, ". ".join(reasons))
-    misses: tuple[Choice, ...] = ()
-    if winner.doubts is not None:
-        error = task.error(stabilised(task, found.value[1]).matrices)
-        misses = report_misses(task.everything, winner.doubts, error)
-    winner = replace(winner, choices=(*winner.choices, choice, *misses))
-    return finished(winner, found.value[1])[0]
-
-
-def _costly(task: Task, found: Selected[Candidate], room: int) -> tuple[Task, Iterable[Candidate]]:
-    """The candidates that take seconds, as far as they are needed, and the task that fits them."""
-    sound = found.error <= GOOD_ENOUGH
-    if sound and not may_simulate(task):
-        return task, ()
-    rival = task.everything.model(stabilised(task, found.value[1]).matrices)
-    if sound and drift(rival, task.samples, task.generator()) <= SETTLED:
-        return task, ()
-    trial = with_simulated_runs(task, rival)
-    if sound and (trial.simulator is None or trial.judge(rival) <= SETTLED):
-        return task, ()
-    return trial, chain(from_simulator(trial, room), _fitted(trial, [Neural(room)]))
-
-
-def _fitted(task: Task, dictionaries: Iterable[Dictionary]) -> Iterator[Candidate]:
-    return ((describe(each), fit_dictionary(task, each)) for each in dictionaries)
-
-
-def _best(task: Task, candidates: Iterable[Candidate]) -> Selected[Candidate]:
-    return select(
-        "dictionary",
-        ((candidate[0], candidate) for candidate in candidates),
-        lambda candidate: task.error(stabilised(task, candidate[1]).matrices),
-        task.judge.evidence,
-        task.judge.margin,
-    )

@@ -9,6 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from ocbook._base import Array
+from ocbook.choosing.comparison import EXACT
+from ocbook.choosing.inputs import is_closed_loop
 from ocbook.choosing.residuals import Residuals
 from ocbook.choosing.task import Fit, Task
 from ocbook.fitting.samples import Matrices
@@ -95,11 +97,7 @@ class Growth:
         judge = self.task.inspector.within(e_folding(self.task, self.real))
         for value in false:
             candidates = [*self._damped(fit.matrices, value), ("left just inside", fit.matrices)]
-            decision, margin = (
-                f"decay in place of {abs(value):.6g}",
-                judge.margin ** (1 / len(false)),
-            )
-            found = self.task.best(decision, candidates, judge, margin)
+            found = self.task.best(f"decay in place of {abs(value):.6g}", candidates, judge)
             fit = fit.then(found.value, found.choice)
         return fit.then(self._guaranteed(fit.matrices)) if self.task.stable else fit
 
@@ -107,28 +105,30 @@ class Growth:
         """Whether this growth is real, why, and the matrices without it.
 
         Forecasts with and without it are compared over the time in which it multiplies by e.
-        Whole runs cannot tell, since a plant that feedback holds up has no bounded forecast. If
-        it is disturbed as well, no forecast can, and the eigenvalue's standard error decides.
+        Under disturbances no forecast can tell, and the eigenvalue's standard error decides. Growth
+        that saturates passes both tests, so it must also explain the whole training runs. Only a
+        plant that feedback holds up is spared that, since it has no bounded forecast.
         """
         size = float(abs(value))
         judge = self.task.inspector.within(e_folding(self.task, [size, *self.real]))
         mirrored = self.task.best("", self._moved(fitted, size, 1), judge, 1).value
         if self.task.stable:
             return False, "stable=True", mirrored
-        kept, lost = (judge.errors(self.samples.model(each)) for each in (fitted, mirrored))
-        reason = f"{judge.evidence}: {kept.mean():.3g} with it; {lost.mean():.3g} without"
-        needed = (lost > NEEDED * kept + MATTERS) | (lost > OVERWHELMING * kept + 1e-20)
-        if needed.any() and lost.mean() > kept.mean():
-            return True, reason, mirrored
-        if len(self.samples.inputs) or lost.mean() > 1.2 * kept.mean():
+        models = self.samples.model(fitted), self.samples.model(mirrored)
+        kept, lost = map(judge.compared, models)
+        reason = f"{judge.evidence}: {float(kept):.3g} with it; {float(lost):.3g} without"
+        needed = lost.by_channel > NEEDED * kept.by_channel + MATTERS
+        needed |= lost.by_channel > OVERWHELMING * kept.by_channel + EXACT
+        real = bool(needed.any()) and float(lost) > float(kept)
+        if not real and (len(self.samples.inputs) or kept.beats(lost)):
             certainty = (size - 1) / self.residuals.standard_error(size)
-            if certainty > (1 if self.residuals.is_fed_back() else 4):
-                return (
-                    True,
-                    f"{reason}. It stands {certainty:.1f} standard errors clear of 1",
-                    mirrored,
-                )
-        return False, reason, mirrored
+            real = certainty > (1 if self.residuals.is_fed_back() else 4)
+            reason += f". It stands {certainty:.1f} standard errors clear of 1"
+        if real and not is_closed_loop(self.samples):
+            kept, lost = map(self.task.whole_runs.compared, models)
+            real = not lost.beats(kept)
+            reason += f". Over whole runs: {float(kept):.3g} with it; {float(lost):.3g} without"
+        return real, reason, mirrored
 
     def _damped(self, matrices: Matrices, value: complex) -> Iterator[tuple[str, Matrices]]:
         """Quicker decays. Near the unit circle a mode rings on, as only a true cycle should."""

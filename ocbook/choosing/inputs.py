@@ -146,3 +146,14 @@ def _answers_state(samples: Samples, rows: Array, state: Array, channel: int) ->
     )
     helps = _explains(state[kept], own, short, 4) and with_state < 0.99 * alone
     return bool(helps and with_state < 1.2 * with_past)
+
+
+def is_closed_loop(samples: Samples) -> bool:
+    """Whether the state predicts some input beyond what the last inputs do, as under feedback."""
+    windows = samples.windows
+    rows = at_random(windows.rows[windows.position[windows.rows] >= 1], TYPICAL)
+    if not (len(samples.inputs) and len(rows)):
+        return False
+    u = samples.inputs.standardise(windows.u)
+    before = np.column_stack([u[rows - 1], np.ones(len(rows))])
+    return bool(_explains(samples.z(windows.x[rows]), u[rows], before, 4).any())

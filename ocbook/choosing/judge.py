@@ -1,30 +1,26 @@
-"""The one validation error, and the one loop that compares candidates by it."""
+"""The forecasts by which candidates are compared."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import scipy
 
 from ocbook._base import Array
-from ocbook.analysis.scores import channel_errors
+from ocbook.analysis.scores import squared_errors
+from ocbook.choosing.comparison import Errors, Selected, best_iterate, select  # noqa: F401
 from ocbook.data.subsets import at_random
 from ocbook.data.windows import Windows
-from ocbook.models.choices import Choice
 from ocbook.models.forecaster import Forecaster
-from ocbook.models.results import History
 
-T = TypeVar("T")
 REACH = 64  # time scales of the slowest state: a longer forecast says only where it ends up
 FEW_RUNS = 16  # fewer than this are restarted along the way, since one forecast says little
 LATER_STARTS, MOST_STARTS, MOST_STEPS = 32, 500, 5000
 SMALL_GAIN = 0.95  # the margin however long the runs: a smaller gain is not worth any cost
 CHANCE = 0.16  # how often a candidate that is no better may win: one standard deviation
-EXACT = 1e-20  # errors below this are rounding
+BLOCKS = 16  # that few runs are cut into, to see how far their errors scatter
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +38,7 @@ class Judge:
     runs: str
     horizon: int
     margin: float
+    time_scale: float
     truth: Windows | None = None
 
     @classmethod
@@ -56,9 +53,8 @@ class Judge:
         horizon = max(min(span, REACH * time_scale, MOST_STEPS), _gap(windows))
         # Errors last a time scale, so by chance alone the ratio of two has an F distribution.
         count = directions * len(windows.pairs) / time_scale
-        return cls(
-            windows, runs, int(horizon), min(SMALL_GAIN, scipy.special.fdtri(count, count, CHANCE))
-        )
+        margin = min(SMALL_GAIN, scipy.special.fdtri(count, count, CHANCE))
+        return cls(windows, runs, int(horizon), margin, time_scale)
 
     def within(self, samples: float) -> Judge:
         """The same judge, looking no further ahead than this, or than the next reading."""
@@ -85,12 +81,34 @@ class Judge:
         """What the errors are, for the record."""
         return f"Error over {self.horizon} samples of the {self.runs} runs"
 
+    @cached_property
+    def _blocks(self) -> Array:
+        """Each row's block: its run, or a stretch of at least a time scale where runs are few."""
+        windows = self.windows
+        length = max(self.time_scale, len(windows.x) / BLOCKS)
+        return np.cumsum(windows.position % int(np.ceil(length)) == 0) - 1
+
+    def compared(self, model: Forecaster) -> Errors:
+        """The model's errors, block by block."""
+        channels = len(model.state_names) + len(model.output_names)
+        squares, counts = np.zeros((2, self._blocks[-1] + 1, channels))
+        found = squared_errors(model, self.windows, self.starts, self.horizon, self.truth)
+        for rows, errors in found:
+            blocks, errors = self._blocks[rows.ravel()], errors.reshape(rows.size, channels)
+            places = blocks, np.arange(rows.size)
+            adding = scipy.sparse.csc_array((np.ones(rows.size), places), (len(counts), rows.size))
+            read = ~np.isnan(errors)
+            squares += adding @ np.where(read, errors, 0)
+            counts += adding @ read
+        scored = counts.any(axis=1)
+        return Errors(squares[scored], counts[scored])
+
     def errors(self, model: Forecaster) -> Array:
         """Each channel's mean squared error, in training variances."""
-        return channel_errors(model, self.windows, self.starts, self.horizon, self.truth)
+        return self.compared(model).by_channel
 
     def __call__(self, model: Forecaster) -> float:
-        return float(np.mean(self.errors(model)))
+        return float(self.compared(model))
 
 
 def _gap(windows: Windows) -> int:
@@ -100,49 +118,3 @@ def _gap(windows: Windows) -> int:
     waits = np.diff(windows.read)
     waits = waits[waits <= windows.remaining[windows.read[:-1]]]
     return int(np.ceil(np.median(waits))) if len(waits) else 1
-
-
-class Selected(NamedTuple, Generic[T]):
-    """The winner, its error, the record of the decision, and every error in order."""
-
-    value: T
-    error: float
-    choice: Choice
-    errors: tuple[float, ...]
-
-
-def select(
-    decision: str,
-    candidates: Iterable[tuple[str, T]],
-    error: Callable[[T], float],
-    evidence: str,
-    margin: float = 1.0,
-    enough: float = EXACT,
-) -> Selected[T]:
-    """Go through labelled candidates, simplest first, until one's error is at most ``enough``.
-
-    Each takes the lead only with less than ``margin`` times the leader's error.
-    """
-    errors: dict[str, float] = {}
-    lead = ""
-    for label, candidate in candidates:
-        errors[label] = float(np.nan_to_num(error(candidate), nan=np.inf, posinf=np.inf))
-        if not lead or errors[label] < margin * errors[lead]:
-            lead, value = label, candidate
-        if errors[lead] <= enough:
-            break
-    shown = errors if len(errors) <= 8 else {f"{lead}, the best of {len(errors)},": errors[lead]}
-    reason = f"{evidence}: " + "; ".join(f"{name} {found:.3g}" for name, found in shown.items())
-    if margin < 1 and len(errors) > 1:
-        reason += f". A later one had to be {1 - margin:.0%} lower"
-    return Selected(value, errors[lead], Choice(decision, lead, reason), tuple(errors.values()))
-
-
-def best_iterate(
-    iterates: list[tuple[int, float, T]], error: Callable[[T], float], evidence: str
-) -> tuple[Selected[T], History]:
-    """The best of a training's (step, loss, iterate), and the history of them all."""
-    steps, losses, values = zip(*iterates, strict=True)
-    labelled = zip((f"step {step}" for step in steps), values, strict=True)
-    found = select("training kept", labelled, error, evidence, enough=-np.inf)
-    return found, History(np.array(steps), np.array(losses), np.array(found.errors))

@@ -3,51 +3,56 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from ocbook.choosing.judge import Judge, select
-from ocbook.choosing.stage import fit_dictionary
+from ocbook.choosing.cross_validation import Trial, better
+from ocbook.choosing.stage import affordable, fit_dictionary
 from ocbook.choosing.task import Task
 from ocbook.dictionaries import Compressed
+from ocbook.models.choices import Choice
 
 LEAD = 0.25  # time scales before the start: enough for slow runs, too little to crowd the rest out
 
 
-def piloted(task: Task, pilot: Compressed) -> Task:
+def piloted(task: Task, asked: Compressed | None = None) -> Task:
     """The task with the window and the earliest samples that suit learned observables.
 
     A linear model wants a long window in place of the observables that it lacks, and with them
     that only adds noise. And a slow run is, at the start, where others were a little earlier.
     """
-    windows, judge = task.everything.windows, task.judge
-    if not windows.stand_in and any(choice.decision == "window" for choice in task.choices):
+    windows, room = task.everything.windows, affordable(task.holding_out().samples)[1]
+    if room < 1:
+        return task
+    quick = asked or Compressed(room)
+    if task.free_window and not windows.stand_in and windows.delays > windows.stride:
         ends = windows.stride, windows.delays
         candidates = {
             f"delays={delays}": {"delays": delays, "past": min(windows.past, delays - 1)}
             for delays in sorted({*ends, round((ends[0] * ends[1]) ** 0.5)})
         }
-        task = _best(task, pilot, judge, "window", candidates)
+        task = _best(task, quick, "window", candidates)
     windows = task.everything.windows
     lead = min(int(LEAD * windows.time_scales.max()), windows.start + 1 - windows.delays)
-    candidates = {f"sample {windows.start - early}": {"lead": early} for early in (lead, 0)}
-    return _best(task, pilot, judge, "learned from", candidates)
-
-
-def _best(
-    task: Task, pilot: Compressed, judge: Judge, decision: str, changes: dict[str, dict[str, Any]]
-) -> Task:
-    """The task with the first of these changes to its windows, unless another is clearly better."""
-    if len(changes) == 1:
+    if not lead:
         return task
+    candidates = {f"sample {windows.start - early}": {"lead": early} for early in (lead, 0)}
+    return _best(task, quick, "learned from", candidates)
 
-    def error(trial: Task) -> float:
-        return judge(trial.everything.model(fit_dictionary(trial, pilot).matrices))
 
-    samples = task.everything
-    trials = (
-        (label, replace(task, everything=replace(samples, windows=replace(samples.windows, **new))))
-        for label, new in changes.items()
-    )
-    found = select(decision, trials, error, judge.evidence, judge.margin)
-    others = (choice for choice in task.choices if choice.decision != decision)
-    return replace(found.value, choices=(*others, found.choice))
+def _best(task: Task, quick: Compressed, decision: str, changes: dict[str, dict[str, Any]]) -> Task:
+    """The task with the first of these changes to its windows, unless another beats it."""
+    samples, judges = task.everything, [fold.judge for fold in task.folds]
+    trials = {}
+    for label, change in changes.items():
+        changed = replace(samples, windows=replace(samples.windows, **change))
+        folds = [replace(fold, everything=changed) for fold in task.folds]
+        trials[Trial(label, folds, partial(fit_dictionary, dictionary=quick))] = changed
+    leader, *others = trials
+    reasons = []
+    for challenger in others:
+        leader, reason = better(leader, challenger, judges)
+        reasons.append(reason)
+    choices = [choice for choice in task.choices if choice.decision != decision]
+    choices.append(Choice(decision, leader.name, ". ".join(reasons)))
+    return replace(task, everything=trials[leader], choices=tuple(choices))

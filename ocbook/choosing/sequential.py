@@ -73,7 +73,9 @@ def fit_sequential(
     if not p:
         raise ValueError("train has no outputs for stages 2 and 3 to fit. Use fit_dynamics.")
     dictionaries = state, output or Neural(stride * p), closure or Neural(3 + 3 * p)
-    task = surveyed(task, dictionaries)
+    task = whole = surveyed(task, dictionaries)
+    if automatic and any(map(is_learned, dictionaries)):
+        task = task.holding_out()
     unread = task.validation and all(np.isnan(y).all() for y in task.validation.outputs)
     if unread and any(map(is_learned, dictionaries)):
         raise ValueError(
@@ -100,7 +102,7 @@ def fit_sequential(
         for choice in model.choices
     )
     model = replace(third, stages=stages, choices=Choices(tuple(choices)))
-    return report_short_window(task, train, model)
+    return report_short_window(whole, whole.train, model)
 
 
 def _without_outputs(task: Task) -> Task:

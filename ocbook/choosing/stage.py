@@ -20,6 +20,7 @@ from ocbook.choosing.task import Fit, Task
 from ocbook.dictionaries import Compressed, Dictionary, Features, Neural, Polynomial, Radial
 from ocbook.estimation.covariances import measure_uncertainty
 from ocbook.estimation.jackknife import with_weight_errors
+from ocbook.fitting.averaging import averaged
 from ocbook.fitting.batches import draw_pairs, with_successors
 from ocbook.fitting.compression import compress
 from ocbook.fitting.constraints import causal, resting
@@ -99,13 +100,23 @@ def _trained(task: Task, asked: Neural) -> Fit:
     bounded = task.stable or (task.stable is None and not (task.grows or task.precise))
     pace = tuned.SLOW_CORRECTION if task.precise else tuned.CORRECTION
     coarse, leap = thinned(samples)
+    # Networks that share the scaling of their inputs can be averaged.
+    seen = samples.seen((samples if task.simulated else task.everything).typical)
     pairs = draw_pairs(coarse, TYPICAL, task.generator())
-    iterates = tuned.train(coarse, asked, pairs, bounded, pace, *options)
+    iterates = tuned.train(coarse, seen, asked, pairs, bounded, pace, *options)
     if leap > 1:
         iterates = [(step, loss, per_sample(samples, each, leap)) for step, loss, each in iterates]
         filling += (Choice("trained on steps of", f"{leap} samples", "The sampling is fine"),)
     found, history = best_iterate(iterates, task.error, task.judge.evidence)
     return Fit(found.value, (*filling, found.choice), history)
+
+
+def averaged_networks(task: Task, first: Fit, members: list[Matrices]) -> Fit:
+    """The mean of one network for each fold, with the history of the first."""
+    samples = task.everything
+    starts = draw_pairs(samples, TYPICAL // 8, task.generator())
+    choice = Choice("networks", f"the mean of {len(members)}", "One held-out fifth is too little")
+    return Fit(averaged(samples, members, starts), (*first.choices, choice), first.history)
 
 
 def _with_held_out_runs(task: Task, fit: Fit) -> Fit:

@@ -9,9 +9,9 @@ import numpy as np
 
 from ocbook.choosing.checks import added_by
 from ocbook.choosing.cleaning import with_gaps_settled
+from ocbook.choosing.comparison import Errors, select
 from ocbook.choosing.growth import growth_time
 from ocbook.choosing.inputs import with_feedthrough
-from ocbook.choosing.judge import SMALL_GAIN, select
 from ocbook.choosing.residuals import Residuals
 from ocbook.choosing.stage import is_learned
 from ocbook.choosing.task import Task
@@ -26,7 +26,7 @@ PAIRS_PER_ENTRY = 4
 
 
 def surveyed(task: Task, dictionaries: Sequence[Dictionary | None]) -> Task:
-    """The task for these dictionaries: with runs held out, a reduction and a reach, as needed."""
+    """The task for these dictionaries: with feedthrough, a reduction and a reach, as needed."""
     samples, learned = task.everything, any(map(is_learned, dictionaries))
     added = sum(added_by(samples, each) for each in dictionaries if each is not None)
     few = len(samples.windows.pairs) < PAIRS_PER_ENTRY * samples.width
@@ -44,7 +44,7 @@ def surveyed(task: Task, dictionaries: Sequence[Dictionary | None]) -> Task:
         task = with_reach(task)
     if task.doubts is not None:
         task = with_gaps_settled(task, dictionaries)
-    return task.holding_out() if learned else task
+    return task
 
 
 def with_reach(task: Task) -> Task:
@@ -78,9 +78,8 @@ def _past_inputs_if_needed(task: Task) -> Task:
     found = select(
         "past inputs",
         [("left out", bare), ("in the window", samples)],
-        lambda each: judge(each.model(linear(each))),
+        lambda each: judge.compared(each.model(linear(each))),
         judge.evidence,
-        SMALL_GAIN,
     )
     return replace(task, everything=found.value, choices=(*task.choices, found.choice))
 
@@ -88,18 +87,18 @@ def _past_inputs_if_needed(task: Task) -> Task:
 def _reduced(task: Task, added: int) -> Task:
     """The task in few principal components of the states, if those validate better than all."""
 
-    def error(trial: Task) -> float:
-        return trial.error(linear(trial.samples))
+    def error(trial: Task) -> Errors:
+        return judge.compared(trial.everything.model(linear(trial.samples)))
 
     samples, windows, judge = task.everything, task.samples.windows, task.judge
     added += len(windows.framing.rows)
     readings = np.sum(~np.isnan(windows.y), axis=0).min(initial=len(windows.x))
     room = min(len(windows.pairs) - windows.stride * len(samples.inputs), readings) - added - 1
     # More components leave fewer samples for a dictionary, so they must win clearly.
-    found = select("wide data", _reductions(task, room), error, judge.evidence, judge.margin)
+    found = select("wide data", _reductions(task, room), error, judge.evidence)
     if samples.width <= room:
         candidates = ("not reduced", task), (found.choice.outcome, found.value)
-        found = select("wide data", candidates, error, judge.evidence)
+        found = select("wide data", candidates, lambda each: float(error(each)), judge.evidence)
     return replace(found.value, choices=(*task.choices, found.choice))
 
 

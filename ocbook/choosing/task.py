@@ -10,10 +10,12 @@ import numpy as np
 
 from ocbook._base import Array, require_count
 from ocbook.choosing.checks import fewest_readings, require_steps
+from ocbook.choosing.comparison import GOOD_ENOUGH, Errors, Selected, select  # noqa: F401
 from ocbook.choosing.gaps import completed, with_gaps_filled
-from ocbook.choosing.judge import Judge, Selected, select
+from ocbook.choosing.judge import MOST_STEPS, Judge
 from ocbook.data.framing import Framing
 from ocbook.data.matching import matched, require_trajectories
+from ocbook.data.splitting import folded
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
 from ocbook.fitting.samples import Matrices, Samples
@@ -21,7 +23,8 @@ from ocbook.models.choices import Choice
 from ocbook.models.results import History
 from ocbook.models.state_space import NetworkModel
 
-GOOD_ENOUGH = 3e-4  # a validation error, in training variances, that ends a search
+FOLDS = 5
+EVIDENCE = 300  # time scales of held-out samples, from which a further fold adds little
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +49,8 @@ class Task:
         everything: All the training samples, which the last solve uses.
         train: The runs that candidates are fitted to: all of them, or those not held out.
         validation: The runs that choose, if there are any besides ``train``.
-        held_out: Whether those were taken from the training runs.
+        held_out, fold: Whether those were taken from the training runs, and in which fold.
+        free_window: Whether the fit may choose the window.
         simulator: A small nonlinear model that forecasts far better than the quick dictionaries.
         simulated: ``train`` and ``validation`` with simulated runs added, if there are any.
         unproven: Whether noise hid how good their simulator is, so that they cannot judge a rival.
@@ -62,6 +66,8 @@ class Task:
     train: Trajectories
     validation: Trajectories | None
     held_out: bool = False
+    fold: int = 0
+    free_window: bool = False
     automatic: bool = True
     stable: bool | None = None
     seed: int = 0
@@ -108,20 +114,35 @@ class Task:
         everything = self.everything if self.held_out else self.samples_of(train)
         return replace(self, everything=everything, train=train, validation=validation)
 
-    def holding_out(self) -> Task:
-        """Hold out a fifth if there are no validation runs, unless the rest would lack too much."""
+    @cached_property
+    def folds(self) -> tuple[Task, ...]:
+        """The task with one fifth of the runs held out after another, until there is evidence.
+
+        There is only the task itself if it has validation runs, or too little to hold any out.
+        """
         windows = self.everything.windows
-        if self.validation is not None or len(windows.pairs) < 20:
-            return self
-        parts = self.train.split((4, 1), seed=self.seed)
-        if min(max(part.lengths) for part in parts) <= windows.start + windows.stride:
-            return self
-        train, validation = (part.at_least(windows.delays) for part in parts)
-        task = replace(self, train=train, validation=validation, held_out=True)
-        left = task.samples.windows
-        read = (2 * fewest_readings(left) >= fewest_readings(windows)).all()
-        driven = (left.u.std(axis=0) >= windows.u.std(axis=0) / 4).all()
-        return task if read and driven else self
+        if self.validation is not None or len(windows.pairs) < 4 * FOLDS:
+            return (self,)
+        folds: list[Task] = []
+        for pieces in folded(self.train, FOLDS, self.seed, windows.delays - 1):
+            parts = [self.train.pieces(part) for part in pieces]
+            if min(max(part.lengths) for part in parts) <= windows.start + windows.stride:
+                continue
+            train, validation = (part.at_least(windows.delays) for part in parts)
+            fold = replace(self, train=train, validation=validation, held_out=True, fold=len(folds))
+            left = fold.samples.windows
+            read = (2 * fewest_readings(left) >= fewest_readings(windows)).all()
+            driven = (left.u.std(axis=0) >= windows.u.std(axis=0) / 4).all()
+            if read and driven:
+                folds.append(fold)
+            held = sum(sum(each.validation.lengths) for each in folds if each.validation)
+            if held >= EVIDENCE * windows.time_scales.max():
+                break
+        return tuple(folds) or (self,)
+
+    def holding_out(self) -> Task:
+        """The first of the folds."""
+        return self.folds[0]
 
     def samples_of(self, runs: Trajectories) -> Samples:
         """Other runs, in the coordinates of this task."""
@@ -140,8 +161,8 @@ class Task:
         return with_gaps_filled(self.samples, self.generator())
 
     def generator(self) -> np.random.Generator:
-        """Fresh random numbers, which differ between the stages of a sequential fit."""
-        return np.random.default_rng([self.seed, len(self.everything.fixed.features)])
+        """Fresh random numbers, which differ between folds and between a sequential fit's stages."""
+        return np.random.default_rng([self.seed, len(self.everything.fixed.features), self.fold])
 
     @cached_property
     def judge(self) -> Judge:
@@ -154,6 +175,12 @@ class Task:
     def inspector(self) -> Judge:
         """The judge of corrections to K. They fit nothing, and a held-out fifth can miss them."""
         return self._judge(None if self.held_out else self.validation)
+
+    @cached_property
+    def whole_runs(self) -> Judge:
+        """The judge of forecasts from the start of each training run to its end."""
+        longest = self.everything.windows.remaining.max()
+        return replace(self._judge(None), horizon=int(min(longest, MOST_STEPS)))
 
     def _judge(self, runs: Trajectories | None) -> Judge:
         samples = self.everything if runs is None else self.samples_of(runs)
@@ -173,10 +200,10 @@ class Task:
         judge: Judge,
         margin: float | None = None,
     ) -> Selected[Matrices]:
-        """The first candidate, unless a later one is clearly better."""
+        """The first candidate, unless a later one beats it. With ``margin=1``, the least error."""
 
-        def error(matrices: Matrices) -> float:
-            return judge(self.everything.model(matrices))
+        def error(matrices: Matrices) -> Errors | float:
+            errors = judge.compared(self.everything.model(matrices))
+            return float(errors) if margin == 1 else errors
 
-        margin = judge.margin if margin is None else margin
-        return select(decision, candidates, error, judge.evidence, margin)
+        return select(decision, candidates, error, judge.evidence)

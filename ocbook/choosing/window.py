@@ -59,7 +59,8 @@ def windowed(
         choices += filling
     elif not train.is_complete:
         train = train.complete(stride + (delays if isinstance(delays, int) else 1))
-    if isinstance(delays, str) and delays == "auto":
+    options["free_window"] = isinstance(delays, str) and delays == "auto"
+    if options["free_window"]:
         ladder = _ladder(train, validation, stride, start)
         found, _ = _best_window(train, validation, ladder, stride, framing)
         delays, choices = found.value.delays, (*choices, found.choice)
@@ -84,10 +85,15 @@ def _treatments(framing: Framing) -> Iterator[Choice]:
             yield Choice(f"scale of {each.name}", outcome, "Its values span a wide range")
 
 
-def report_short_window(task: Task, train: Trajectories, model: Fitted) -> Fitted:
-    """Warn if a linear model with a longer window forecasts a driven plant far better."""
-    chosen = any(choice.decision == "window" for choice in task.choices)
-    if chosen or not (task.automatic and model.input_names):
+def report_short_window(
+    task: Task, train: Trajectories, model: Fitted, always: bool = False
+) -> Fitted:
+    """Warn if a linear model with a longer window forecasts far better.
+
+    Without inputs, a window can also make up for a poor dictionary. So it is then tried only
+    ``always``, which is for a dictionary that the fit itself chose.
+    """
+    if task.free_window or not (task.automatic and (always or model.input_names)):
         return model
     validation = None if task.held_out else task.validation
     longer = [

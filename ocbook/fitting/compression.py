@@ -42,7 +42,7 @@ def compress(
         whiten = scipy.linalg.lapack.dtrtri(L, lower=True)[0]
         free_states = L[len(samples.fixed.K) : samples.windows.stride * samples.state_width]
         readout = np.vstack([free_states, reading @ whiten.T])
-        seen = _observability(samples, readout, whiten @ step @ whiten.T)[:, kept:]
+        seen = observability(samples, readout, whiten @ step @ whiten.T)[:, kept:]
         directions = np.linalg.eigh(seen.T @ seen)[1][:, ::-1][:, :count]
         weights = whiten[kept:, kept:].T @ directions / scale
         mixtures = replace(kernels, mixing=np.vstack([weights, -mean @ weights]))
@@ -58,7 +58,7 @@ def _moments(chunk: Chunk) -> tuple[Array, Array, Array]:
     return now.T @ now / len(now), later.T @ now / len(now), y.T @ now / len(now)
 
 
-def _observability(samples: Samples, readout: Array, K: Array) -> Array:
+def observability(samples: Samples, readout: Array, K: Array) -> Array:
     """The readout after 0, 1, 2, … leaps, for the length of a run."""
     windows, K = samples.windows, np.linalg.matrix_power(K, samples.leap)
     leaps = windows.remaining[windows.firsts].max() // (windows.stride * samples.leap)

@@ -25,6 +25,7 @@ CORRECTION, SLOW_CORRECTION = 0.01, 0.002
 
 def train(
     samples: Samples,
+    typical: Array,
     asked: Neural,
     pairs: Array,
     bounded: bool,
@@ -33,10 +34,13 @@ def train(
     device: str,
     progress: bool,
 ) -> list[tuple[int, float, Matrices]]:
-    """Matrices for these pairs as training goes on, each with its step and loss."""
+    """Matrices for these pairs as training goes on, each with its step and loss.
+
+    The network scales its inputs by the ``typical`` windows.
+    """
     size, steps = samples.width + asked.count, asked.steps or STEPS
     with trainable(device):
-        network = TrainableNetwork(asked, samples.seen(samples.typical), generator, device)
+        network = TrainableNetwork(asked, typical, generator, device)
         shape = size, size + 1 + samples.windows.stride * len(samples.inputs)
         correction = torch.zeros(shape, dtype=torch.float64, device=device, requires_grad=True)
         parameters = [*network.parameters, correction]

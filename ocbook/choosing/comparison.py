@@ -1,0 +1,142 @@
+"""The one comparison of two candidates, and the loop that takes the best of several.
+
+Two candidates forecast the same samples. The gain of one is the sum over channels of the logarithm
+of the ratio of their errors. A channel that neither can forecast adds nothing to that sum, however
+large its error, so it cannot hide a gain in the others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from ocbook._base import Array
+from ocbook.models.choices import Choice
+from ocbook.models.results import History
+
+T = TypeVar("T")
+# An error, in training variances, that ends a search. It is also the floor under each channel's
+# error, without which an exactly fitted channel would outvote all the others.
+GOOD_ENOUGH = 3e-4
+EXACT = 1e-20  # errors below this are rounding
+SMALL_GAIN = 0.05  # of a channel's error: less is not worth any cost
+DECISIVE = 3  # standard errors, beyond which more evidence would not change a comparison
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """A candidate's squared errors in training variances, summed by block and channel.
+
+    A block is a run, or a stretch of a long one. Blocks count as independent evidence.
+
+    Attributes:
+        squares, counts: The sums, and how many readings are in each, (blocks, channels).
+    """
+
+    squares: Array
+    counts: Array
+
+    @classmethod
+    def joined(cls, parts: Sequence[Errors]) -> Errors:
+        """The blocks of several folds together."""
+        squares = np.vstack([part.squares for part in parts])
+        return cls(squares, np.vstack([part.counts for part in parts]))
+
+    @cached_property
+    def by_channel(self) -> Array:
+        """The mean squared error of each channel that was read."""
+        read = self.counts.any(axis=0)
+        with np.errstate(over="ignore"):
+            return self.squares.sum(axis=0)[read] / self.counts.sum(axis=0)[read]
+
+    def __float__(self) -> float:
+        """The geometric mean over channels, taken above the floor. A gain lowers it."""
+        with np.errstate(over="ignore"):
+            return float(GOOD_ENOUGH * np.expm1(np.log1p(self.by_channel / GOOD_ENOUGH).mean()))
+
+    def gain_over(self, other: Errors) -> tuple[float, float]:
+        """Σ log(the other's error / this one's), and its standard error over the paired blocks."""
+        if np.isinf([float(self), float(other)]).any():
+            return float(np.sign(np.nan_to_num(float(other) - float(self)))), 0.0
+        gain = np.log1p(other.by_channel / GOOD_ENOUGH) - np.log1p(self.by_channel / GOOD_ENOUGH)
+        by_block = other._influence - self._influence
+        variance = np.sum(by_block**2) * len(by_block) / max(len(by_block) - 1, 1)
+        return float(gain.sum()), float(np.sqrt(variance))
+
+    def beats(self, other: Errors) -> bool:
+        """Whether the gain exceeds one standard error, and is worth having in some channel."""
+        gain, standard_error = self.gain_over(other)
+        # A few blocks can agree by chance, so the fewer they are, the more is asked.
+        least = np.exp(max(SMALL_GAIN, 1 / len(self.squares)))
+        worthwhile = other.by_channel / least > self.by_channel + EXACT
+        return bool(gain > standard_error and worthwhile.any())
+
+    def is_settled_against(self, other: Errors) -> bool:
+        """Whether further folds would leave ``beats`` as it is."""
+        gain, standard_error = self.gain_over(other)
+        scatter = standard_error + 1 / len(self.squares)
+        return bool(abs(gain) > DECISIVE * scatter or other.by_channel.max() < EXACT)
+
+    @property
+    def _influence(self) -> Array:
+        """How much each block raises the sum of the channels' logarithms."""
+        read = self.counts.any(axis=0)
+        squares, counts = self.squares[:, read], self.counts[:, read]
+        totals = (self.by_channel + GOOD_ENOUGH) * counts.sum(axis=0)
+        return np.sum((squares - counts * self.by_channel) / totals, axis=1)
+
+
+class Selected(NamedTuple, Generic[T]):
+    """The winner, its error, the record of the decision, and every error in order."""
+
+    value: T
+    error: float
+    choice: Choice
+    errors: tuple[float, ...]
+
+
+def select(
+    decision: str,
+    candidates: Iterable[tuple[str, T]],
+    error: Callable[[T], Errors | float],
+    evidence: str,
+    margin: float = 1.0,
+    enough: float = EXACT,
+) -> Selected[T]:
+    """Go through labelled candidates, simplest first, until one's error is at most ``enough``.
+
+    Given ``Errors``, each takes the lead only if it beats the leader. Given a plain number, it
+    needs less than ``margin`` times the leader's.
+    """
+    errors: dict[str, float] = {}
+    lead, leading = "", np.inf
+    for label, candidate in candidates:
+        found = error(candidate)
+        errors[label] = float(np.nan_to_num(float(found), nan=np.inf, posinf=np.inf))
+        if isinstance(found, Errors) and isinstance(leading, Errors):
+            wins = found.beats(leading)
+        else:
+            wins = not lead or errors[label] < margin * errors[lead]
+        if wins:
+            lead, value, leading = label, candidate, found
+        if errors[lead] <= enough:
+            break
+    shown = errors if len(errors) <= 8 else {f"{lead}, the best of {len(errors)},": errors[lead]}
+    reason = f"{evidence}: " + "; ".join(f"{name} {found:.3g}" for name, found in shown.items())
+    if errors[lead] > min(errors.values()):
+        reason += ". The least was not clearly lower"
+    return Selected(value, errors[lead], Choice(decision, lead, reason), tuple(errors.values()))
+
+
+def best_iterate(
+    iterates: list[tuple[int, float, T]], error: Callable[[T], float], evidence: str
+) -> tuple[Selected[T], History]:
+    """The best of a training's (step, loss, iterate), and the history of them all."""
+    steps, losses, values = zip(*iterates, strict=True)
+    labelled = zip((f"step {step}" for step in steps), values, strict=True)
+    found = select("training kept", labelled, error, evidence, enough=-np.inf)
+    return found, History(np.array(steps), np.array(losses), np.array(found.errors))

@@ -1,0 +1,74 @@
+"""Fit a candidate to one fold after another, for as long as its comparison is in doubt."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ocbook.choosing.comparison import Errors
+from ocbook.choosing.growth import stabilised
+from ocbook.choosing.judge import Judge
+from ocbook.choosing.task import Fit, Task
+from ocbook.fitting.samples import Matrices
+from ocbook.models.koopman import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One candidate on the folds of the runs. A fold is fitted when it is first needed.
+
+    Attributes:
+        fit: From a fold to the candidate's matrices.
+        combine: From this trial to the fit that the user gets, if that is not the first fold's.
+    """
+
+    name: str
+    folds: Sequence[Task]
+    fit: Callable[[Task], Fit]
+    combine: Callable[[Trial], Fit] | None = None
+    _fits: dict[int, tuple[Fit, Matrices]] = field(default_factory=dict)
+    _errors: dict[tuple[int, Judge], Errors] = field(default_factory=dict)
+
+    def fitted(self, fold: int = 0) -> tuple[Fit, Matrices]:
+        """The fit to a fold, and its matrices without false growth."""
+        if fold not in self._fits:
+            fit = self.fit(self.folds[fold])
+            self._fits[fold] = fit, stabilised(self.folds[fold], fit).matrices
+        return self._fits[fold]
+
+    def model(self, fold: int = 0) -> Model:
+        """The model that is compared."""
+        return self.folds[fold].everything.model(self.fitted(fold)[1])
+
+    def errors(self, judges: Sequence[Judge]) -> Errors:
+        """Its errors in the first folds, with one judge for each."""
+        for key in enumerate(judges):
+            if key not in self._errors:
+                self._errors[key] = key[1].compared(self.model(key[0]))
+        return Errors.joined([self._errors[key] for key in enumerate(judges)])
+
+    def final(self) -> Fit:
+        """The fit that the user gets, before its last solve."""
+        return self.combine(self) if self.combine else self.fitted()[0]
+
+
+class Outcome(NamedTuple):
+    """The better of two trials, and the evidence in words."""
+
+    winner: Trial
+    reason: str
+
+
+def better(leader: Trial, challenger: Trial, judges: Sequence[Judge]) -> Outcome:
+    """The challenger if it beats the leader, on as many folds as it takes to tell."""
+    for count in range(1, min(len(leader.folds), len(challenger.folds), len(judges)) + 1):
+        old, new = (trial.errors(judges[:count]) for trial in (leader, challenger))
+        if new.is_settled_against(old):
+            break
+    wins = new.beats(old)
+    reason = judges[0].evidence + (f", in {count} folds" if count > 1 else "")
+    reason += f": {leader.name} {float(old):.3g}; {challenger.name} {float(new):.3g}"
+    if float(new) < float(old) and not wins:
+        reason += ", which is not clearly lower"
+    return Outcome(challenger if wins else leader, reason)
