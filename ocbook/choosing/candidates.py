@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from ocbook.choosing.comparison import GOOD_ENOUGH
-from ocbook.choosing.cross_validation import Trial, better
+from ocbook.choosing.cross_validation import Trial, best_trial
 from ocbook.choosing.gaps import report_misses
 from ocbook.choosing.judge import Judge
 from ocbook.choosing.new_runs import drift
@@ -157,9 +157,9 @@ def fit_automatically(task: Task) -> Model:
             pair = pair[::-1]
         elif fold.simulated:
             judges = [fold.judge]
-        progress.leader, reason = better(*pair, judges)
+        progress.leader, choice = best_trial(name, pair, judges)
         outcome = "took the lead" if progress.leader is trial else "lost"
-        record.append(Choice(f"candidate {name}", outcome, reason))
+        record.append(Choice(f"candidate {name}", outcome, choice.reason))
     winner, fold = progress.leader, progress.leader.folds[0]
     record.append(Choice("dictionary", winner.name, "No later candidate beat it"))
     if fold.doubts is not None:

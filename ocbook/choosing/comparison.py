@@ -46,6 +46,11 @@ class Errors:
         squares = np.vstack([part.squares for part in parts])
         return cls(squares, np.vstack([part.counts for part in parts]))
 
+    @property
+    def blocks(self) -> int:
+        """How many blocks have a reading."""
+        return max(int(self.counts.any(axis=1).sum()), 1)
+
     @cached_property
     def by_channel(self) -> Array:
         """The mean squared error of each channel that was read."""
@@ -64,21 +69,21 @@ class Errors:
             return float(np.sign(np.nan_to_num(float(other) - float(self)))), 0.0
         gain = np.log1p(other.by_channel / GOOD_ENOUGH) - np.log1p(self.by_channel / GOOD_ENOUGH)
         by_block = other._influence - self._influence
-        variance = np.sum(by_block**2) * len(by_block) / max(len(by_block) - 1, 1)
+        variance = np.sum(by_block**2) * self.blocks / max(self.blocks - 1, 1)
         return float(gain.sum()), float(np.sqrt(variance))
 
     def beats(self, other: Errors) -> bool:
         """Whether the gain exceeds one standard error, and is worth having in some channel."""
         gain, standard_error = self.gain_over(other)
         # A few blocks can agree by chance, so the fewer they are, the more is asked.
-        least = np.exp(max(SMALL_GAIN, 1 / len(self.squares)))
+        least = np.exp(max(SMALL_GAIN, 1 / self.blocks))
         worthwhile = other.by_channel / least > self.by_channel + EXACT
         return bool(gain > standard_error and worthwhile.any())
 
     def is_settled_against(self, other: Errors) -> bool:
         """Whether further folds would leave ``beats`` as it is."""
         gain, standard_error = self.gain_over(other)
-        scatter = standard_error + 1 / len(self.squares)
+        scatter = standard_error + 1 / self.blocks
         return bool(abs(gain) > DECISIVE * scatter or other.by_channel.max() < EXACT)
 
     @property

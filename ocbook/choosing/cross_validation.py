@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from ocbook.choosing.comparison import Errors
+from ocbook.choosing.comparison import EXACT, Errors
 from ocbook.choosing.growth import stabilised
 from ocbook.choosing.judge import Judge
 from ocbook.choosing.task import Fit, Task
 from ocbook.fitting.samples import Matrices
+from ocbook.models.choices import Choice
 from ocbook.models.koopman import Model
+
+SHOWN = 3  # of the winner's comparisons, in the record
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,22 +55,28 @@ class Trial:
         return self.combine(self) if self.combine else self.fitted()[0]
 
 
-class Outcome(NamedTuple):
-    """The better of two trials, and the evidence in words."""
-
-    winner: Trial
-    reason: str
-
-
-def better(leader: Trial, challenger: Trial, judges: Sequence[Judge]) -> Outcome:
-    """The challenger if it beats the leader, on as many folds as it takes to tell."""
-    for count in range(1, min(len(leader.folds), len(challenger.folds), len(judges)) + 1):
-        old, new = (trial.errors(judges[:count]) for trial in (leader, challenger))
-        if new.is_settled_against(old):
+def best_trial(
+    decision: str, trials: Iterable[Trial], judges: Sequence[Judge]
+) -> tuple[Trial, Choice]:
+    """The first trial, unless a later one beats it on as many folds as it takes to tell."""
+    trials = iter(trials)
+    leader, duels = next(trials), []
+    for challenger in trials:
+        for count in range(1, min(len(leader.folds), len(challenger.folds), len(judges)) + 1):
+            old, new = (trial.errors(judges[:count]) for trial in (leader, challenger))
+            if new.is_settled_against(old):
+                break
+        wins = new.beats(old)
+        duel = f"{challenger.name} {float(new):.3g} against {leader.name} {float(old):.3g}"
+        if count > 1:
+            duel += f" in {count} folds"
+        if float(new) < float(old) and not wins:
+            duel += ", too close to count"
+        duels.append(duel)
+        if wins:
+            leader = challenger
+            duels = [duel]
+        if wins and new.by_channel.max() <= EXACT:
             break
-    wins = new.beats(old)
-    reason = judges[0].evidence + (f", in {count} folds" if count > 1 else "")
-    reason += f": {leader.name} {float(old):.3g}; {challenger.name} {float(new):.3g}"
-    if float(new) < float(old) and not wins:
-        reason += ", which is not clearly lower"
-    return Outcome(challenger if wins else leader, reason)
+    reason = f"{judges[0].evidence}: {'; '.join(duels[:SHOWN])}" if duels else "No other would fit"
+    return leader, Choice(decision, leader.name, reason)

@@ -121,7 +121,7 @@ def with_feedthrough(samples: Samples) -> tuple[Samples, tuple[Choice, ...]]:
         for channel, name in enumerate(inputs.names):
             others = np.hstack([before, np.delete(now, channel, axis=1)])
             if _explains(now[:, [channel]], y, others, 5):
-                fed_back = _answers_state(samples, rows, linear, channel)
+                fed_back = _answers_state(samples, rows, channel)
                 shown += [channel] * (not fed_back)
                 outcome = "left at zero" if fed_back else "fitted"
                 reason = "The output moves with the input at once"
@@ -133,19 +133,23 @@ def with_feedthrough(samples: Samples) -> tuple[Samples, tuple[Choice, ...]]:
     return replace(samples, windows=replace(windows, D=D)), tuple(notes)
 
 
-def _answers_state(samples: Samples, rows: Array, state: Array, channel: int) -> bool:
-    """Whether the state predicts an input beyond its last values, and as well as its long past."""
+def _answers_state(samples: Samples, rows: Array, channel: int) -> bool:
+    """Whether the newest states predict an input beyond its own long past: Granger's (1969) test.
+
+    With no signal of its own, an input's past reveals the state. The state then only does as well.
+    """
     windows = samples.windows
     memory = int(np.clip(np.median(windows.position[rows]) // 2, 2, min(MEMORY, len(rows) // 8)))
-    kept = windows.position[rows] >= memory
-    u = samples.inputs.standardise(windows.u[rows[kept, None] - np.arange(memory + 1)])
+    rows = rows[windows.position[rows] >= memory]
+    u = samples.inputs.standardise(windows.u[rows[:, None] - np.arange(memory + 1)])
+    lags = np.arange(min(windows.delays, 2)) + windows.stand_in
+    state = samples.z(windows.x[rows[:, None] - lags]).reshape(len(rows), -1)
     own, ones = u[:, 0, channel], np.ones((len(u), 1))
     short, long = (np.hstack([u[:, 1 : 1 + n].reshape(len(u), -1), ones]) for n in (2, memory))
     alone, with_state, with_past = (
-        unexplained(own, X).var() for X in (short, np.hstack([short, state[kept]]), long)
+        unexplained(own, X).var() for X in (short, np.hstack([short, state]), long)
     )
-    helps = _explains(state[kept], own, short, 4) and with_state < 0.99 * alone
-    return bool(helps and with_state < 1.2 * with_past)
+    return bool(_explains(state, own, long, 4) or with_state < min(alone / 2, 1.2 * with_past))
 
 
 def is_closed_loop(samples: Samples) -> bool:

@@ -32,6 +32,7 @@ class Judge:
         horizon: Samples to forecast. With 0, only the outputs at each start are judged.
         margin: The share of a simpler candidate's error that a costlier one must get below.
         truth: The same samples with only the readings that count, if not all do.
+        with_next_step: Whether the errors of the very next step count too, as further channels.
     """
 
     windows: Windows
@@ -40,6 +41,7 @@ class Judge:
     margin: float
     time_scale: float
     truth: Windows | None = None
+    with_next_step: bool = False
 
     @classmethod
     def of(cls, windows: Windows, runs: str, time_scale: float, directions: int = 1) -> Judge:
@@ -100,8 +102,14 @@ class Judge:
             read = ~np.isnan(errors)
             squares += adding @ np.where(read, errors, 0)
             counts += adding @ read
-        scored = counts.any(axis=1)
-        return Errors(squares[scored], counts[scored])
+        if not self.with_next_step:
+            return Errors(squares, counts)
+        first = self._next_step.compared(model)
+        return Errors(np.hstack([squares, first.squares]), np.hstack([counts, first.counts]))
+
+    @cached_property
+    def _next_step(self) -> Judge:
+        return replace(self.within(self.windows.stride), with_next_step=False)
 
     def errors(self, model: Forecaster) -> Array:
         """Each channel's mean squared error, in training variances."""

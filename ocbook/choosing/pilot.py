@@ -6,11 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ocbook.choosing.cross_validation import Trial, better
+from ocbook.choosing.cross_validation import Trial, best_trial
 from ocbook.choosing.stage import affordable, fit_dictionary
 from ocbook.choosing.task import Task
 from ocbook.dictionaries import Compressed
-from ocbook.models.choices import Choice
 
 LEAD = 0.25  # time scales before the start: enough for slow runs, too little to crowd the rest out
 
@@ -48,11 +47,6 @@ def _best(task: Task, quick: Compressed, decision: str, changes: dict[str, dict[
         changed = replace(samples, windows=replace(samples.windows, **change))
         folds = [replace(fold, everything=changed) for fold in task.folds]
         trials[Trial(label, folds, partial(fit_dictionary, dictionary=quick))] = changed
-    leader, *others = trials
-    reasons = []
-    for challenger in others:
-        leader, reason = better(leader, challenger, judges)
-        reasons.append(reason)
-    choices = [choice for choice in task.choices if choice.decision != decision]
-    choices.append(Choice(decision, leader.name, ". ".join(reasons)))
-    return replace(task, everything=trials[leader], choices=tuple(choices))
+    winner, choice = best_trial(decision, trials, judges)
+    others = (each for each in task.choices if each.decision != decision)
+    return replace(task, everything=trials[winner], choices=(*others, choice))

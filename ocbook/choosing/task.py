@@ -161,7 +161,7 @@ class Task:
         return with_gaps_filled(self.samples, self.generator())
 
     def generator(self) -> np.random.Generator:
-        """Fresh random numbers, which differ between folds and between a sequential fit's stages."""
+        """Fresh random numbers, which differ between folds and between stages."""
         return np.random.default_rng([self.seed, len(self.everything.fixed.features), self.fold])
 
     @cached_property

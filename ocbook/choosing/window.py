@@ -10,25 +10,25 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ocbook._base import require_count
+from ocbook.choosing.comparison import GOOD_ENOUGH, Errors
+from ocbook.choosing.cross_validation import Trial, best_trial
 from ocbook.choosing.gaps import completed
 from ocbook.choosing.inputs import with_feedthrough
-from ocbook.choosing.judge import SMALL_GAIN, Judge, Selected, select
+from ocbook.choosing.judge import Judge
 from ocbook.choosing.screening import screened
-from ocbook.choosing.survey import linear, with_reach
-from ocbook.choosing.task import GOOD_ENOUGH, Task
+from ocbook.choosing.survey import linear_fit, with_reach
+from ocbook.choosing.task import Task
 from ocbook.data.framing import Framing
 from ocbook.data.matching import matched, require_trajectories
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
 from ocbook.models.choices import Choice, Choices
 from ocbook.models.forecaster import Forecaster
-from ocbook.models.koopman import Model
 
 Fitted = TypeVar("Fitted", bound=Forecaster)
 LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96)
 WIDEST = 200  # entries of a chosen window
-PAIRS_PER_ENTRY = 10
-TELLING = 0.8  # the margin of a judge that can tell windows apart
+PAIRS_PER_ENTRY = 5
 FAR_BETTER = 0.25  # the share of a model's error at which a longer window is worth a warning
 
 
@@ -62,8 +62,9 @@ def windowed(
     options["free_window"] = isinstance(delays, str) and delays == "auto"
     if options["free_window"]:
         ladder = _ladder(train, validation, stride, start)
-        found, _ = _best_window(train, validation, ladder, stride, framing)
-        delays, choices = found.value.delays, (*choices, found.choice)
+        found, choice, _ = _best_window(train, validation, ladder, stride, framing)
+        delays = found.model().delays
+        choices += (choice,)
         train, validation = long_enough(delays, train, validation)
     task = _task(train, validation, delays, stride, framing)
     if start is not None and start < delays - 1:
@@ -103,16 +104,18 @@ def report_short_window(
     ]
     if not longer or not GOOD_ENOUGH / 10 < task.inspector(model) < np.inf:
         return model
-    found, judge = _best_window(train, validation, longer, 1, model.framing)
-    if (error := judge(model)) < 1e-6 or found.error > FAR_BETTER * judge.margin * error:
+    found, _, judges = _best_window(train, validation, longer, 1, model.framing)
+    judges = [replace(judge, with_next_step=False) for judge in judges]
+    ours, theirs = Errors.joined([judge.compared(model) for judge in judges]), found.errors(judges)
+    if float(theirs) > FAR_BETTER * float(ours) or not theirs.beats(ours):
         return model
     reason = (
-        f"a linear model with delays={found.value.delays} has an error of {found.error:.3g}, where "
-        f"this one has {error:.3g}"
+        f"a linear model with {found.name} has an error of {float(theirs):.3g}, where this one "
+        f"has {float(ours):.3g}"
     )
     warnings.warn(
-        f"A window of {model.delays} sample(s) looks too short for this plant: {reason}. Dead time "
-        'or a state that is not measured would do that. Fit with delays="auto".',
+        f"A window of {model.delays} sample(s) looks too short for this system: {reason}. Dead "
+        'time or a state that is not measured would do that. Fit with delays="auto".',
         stacklevel=3,
     )
     return replace(model, choices=Choices((*model.choices, Choice("window", "too short", reason))))
@@ -186,19 +189,18 @@ def _best_window(
     ladder: list[int],
     stride: int,
     framing: Framing,
-) -> tuple[Selected[Model], Judge]:
+) -> tuple[Trial, Choice, list[Judge]]:
     """The best linear model of these windows, all forecasting the samples after the longest."""
     longest = _reaching(train, validation, ladder, stride, framing)
-    # A fifth of a short record tells nothing, and ten pairs to an entry leave little to overfit.
-    if (held := longest.holding_out()).judge.margin > TELLING:
-        longest = held
+    # Far ahead, every window forecasts a disturbed system by its mean. The next step tells more.
+    judges = [replace(fold.judge, with_next_step=True) for fold in longest.folds]
 
-    def fitted(delays: int) -> Model:
-        samples = _task(longest.train, None, delays, stride, framing).everything
-        samples, _ = with_feedthrough(samples)
-        return samples.model(linear(samples))
+    def trial(delays: int) -> Trial:
+        samples = longest.everything
+        past = (delays - 1) * bool(train.input_names)
+        windows = replace(samples.windows, delays=delays, past=past, D=None)
+        samples, _ = with_feedthrough(replace(samples, windows=windows))
+        folds = [replace(fold, everything=samples, stable=False) for fold in longest.folds]
+        return Trial(f"delays={delays}", folds, linear_fit)
 
-    judge = longest.judge
-    candidates = ((f"delays={delays}", fitted(delays)) for delays in ladder)
-    margin = judge.margin if judge.margin > TELLING else SMALL_GAIN
-    return select("window", candidates, judge, judge.evidence, margin), judge
+    return *best_trial("window", map(trial, ladder), judges), judges
