@@ -58,6 +58,11 @@ class Errors:
         with np.errstate(over="ignore"):
             return self.squares.sum(axis=0)[read] / self.counts.sum(axis=0)[read]
 
+    @property
+    def mean(self) -> float:
+        """The plain mean over channels, as ``forecast_error`` gives it."""
+        return float(self.by_channel.mean())
+
     def __float__(self) -> float:
         """The geometric mean over channels, taken above the floor. A gain lowers it."""
         with np.errstate(over="ignore"):
@@ -138,10 +143,12 @@ def select(
 
 
 def best_iterate(
-    iterates: list[tuple[int, float, T]], error: Callable[[T], float], evidence: str
+    iterates: list[tuple[int, float, T]], error: Callable[[T], Errors | float], evidence: str
 ) -> tuple[Selected[T], History]:
-    """The best of a training's (step, loss, iterate), and the history of them all."""
+    """The best of a training's (step, loss, iterate), and the history of their mean errors."""
     steps, losses, values = zip(*iterates, strict=True)
+    errors = dict(zip(values, map(error, values), strict=True))
     labelled = zip((f"step {step}" for step in steps), values, strict=True)
-    found = select("training kept", labelled, error, evidence, enough=-np.inf)
-    return found, History(np.array(steps), np.array(losses), np.array(found.errors))
+    found = select("training kept", labelled, lambda v: float(errors[v]), evidence, enough=-np.inf)
+    means = [each.mean if isinstance(each, Errors) else each for each in errors.values()]
+    return found, History(np.array(steps), np.array(losses), np.array(means))

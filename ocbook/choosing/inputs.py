@@ -121,7 +121,8 @@ def with_feedthrough(samples: Samples) -> tuple[Samples, tuple[Choice, ...]]:
         for channel, name in enumerate(inputs.names):
             others = np.hstack([before, np.delete(now, channel, axis=1)])
             if _explains(now[:, [channel]], y, others, 5):
-                fed_back = _answers_state(samples, rows, channel)
+                new = unexplained(np.column_stack([now[:, channel], y]), others)
+                fed_back = _answers_state(samples, rows, channel, np.corrcoef(new.T)[0, 1] ** 2)
                 shown += [channel] * (not fed_back)
                 outcome = "left at zero" if fed_back else "fitted"
                 reason = "The output moves with the input at once"
@@ -133,10 +134,11 @@ def with_feedthrough(samples: Samples) -> tuple[Samples, tuple[Choice, ...]]:
     return replace(samples, windows=replace(windows, D=D)), tuple(notes)
 
 
-def _answers_state(samples: Samples, rows: Array, channel: int) -> bool:
-    """Whether the newest states predict an input beyond its own long past: Granger's (1969) test.
+def _answers_state(samples: Samples, rows: Array, channel: int, at_once: float) -> bool:
+    """Whether feedback could be why an output explains the share ``at_once`` of what is new in u.
 
-    With no signal of its own, an input's past reveals the state. The state then only does as well.
+    A controller that answers an output's noise answers its signal too. So the state would predict
+    a like share of the input beyond its last values, and about as well as its long past does.
     """
     windows = samples.windows
     memory = int(np.clip(np.median(windows.position[rows]) // 2, 2, min(MEMORY, len(rows) // 8)))
@@ -149,7 +151,8 @@ def _answers_state(samples: Samples, rows: Array, channel: int) -> bool:
     alone, with_state, with_past = (
         unexplained(own, X).var() for X in (short, np.hstack([short, state]), long)
     )
-    return bool(_explains(state, own, long, 4) or with_state < min(alone / 2, 1.2 * with_past))
+    helps = _explains(state, own, short, 4) and alone - with_state > at_once * with_state / 4
+    return bool(helps and with_state < 1.2 * with_past)
 
 
 def is_closed_loop(samples: Samples) -> bool:

@@ -94,7 +94,7 @@ def _trained(task: Task, asked: Neural) -> Fit:
     (samples, filling), options = task.filled, (task.generator(), task.device, task.progress)
     if asked.recipe == "paper":
         iterates = paper.train(samples, asked, *options)
-        _, history = best_iterate(iterates, task.error, "")
+        _, history = best_iterate(iterates, task.errors, "")
         return Fit(iterates[-1][2], filling, history)
     # On precise runs, the growth penalty's kink stalls L-BFGS and a quick correction blurs periods.
     bounded = task.stable or (task.stable is None and not (task.grows or task.precise))
@@ -107,7 +107,7 @@ def _trained(task: Task, asked: Neural) -> Fit:
     if leap > 1:
         iterates = [(step, loss, per_sample(samples, each, leap)) for step, loss, each in iterates]
         filling += (Choice("trained on steps of", f"{leap} samples", "The sampling is fine"),)
-    found, history = best_iterate(iterates, task.error, task.judge.evidence)
+    found, history = best_iterate(iterates, task.errors, task.judge.evidence)
     return Fit(found.value, (*filling, found.choice), history)
 
 

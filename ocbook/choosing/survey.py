@@ -7,11 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ocbook._base import Array
 from ocbook.choosing.checks import added_by
 from ocbook.choosing.cleaning import with_gaps_settled
 from ocbook.choosing.comparison import SMALL_GAIN, select
-from ocbook.choosing.cross_validation import Trial, best_trial
 from ocbook.choosing.growth import growth_time
 from ocbook.choosing.inputs import with_feedthrough
 from ocbook.choosing.residuals import Residuals
@@ -25,6 +23,7 @@ from ocbook.models.choices import Choice
 
 WIDE = 20  # states, above which few samples may be better spent on fewer directions
 PAIRS_PER_ENTRY = 4
+MORE_COMPONENTS = 0.8  # the share of the error that more of them must get below
 
 
 def surveyed(task: Task, dictionaries: Sequence[Dictionary | None]) -> Task:
@@ -40,7 +39,8 @@ def surveyed(task: Task, dictionaries: Sequence[Dictionary | None]) -> Task:
     if samples.windows.past and not (task.free_window or np.any(samples.windows.D)):
         task = _past_inputs_if_needed(task)
     if len(samples.states) > WIDE and few:
-        task = _reduced(task, added)
+        held = _reduced(task.holding_out(), added)
+        task = replace(task, everything=held.everything, choices=held.choices)
     if learned or task.doubts is not None:
         task = with_reach(task)
     if task.doubts is not None:
@@ -92,47 +92,34 @@ def _past_inputs_if_needed(task: Task) -> Task:
 
 
 def _reduced(task: Task, added: int) -> Task:
-    """The task in few principal components of the states, unless more of them validate better."""
-    first = task.holding_out().samples
-    windows, added = first.windows, added + len(first.windows.framing.rows)
+    """The task in few principal components of the states, if those validate better than all."""
+
+    def error(trial: Task) -> float:
+        return float(trial.errors(linear(trial.samples)))
+
+    samples, windows, judge = task.everything, task.samples.windows, task.judge
+    added += len(windows.framing.rows)
     readings = np.sum(~np.isnan(windows.y), axis=0).min(initial=len(windows.x))
-    room = min(len(windows.pairs) - windows.stride * len(first.inputs), readings) - added - 1
-    ranks: dict[str, int | None] = {
-        f"{rank} principal components": rank for rank in _ranks(first, room)
-    }
-    if first.width <= room:
-        ranks["not reduced"] = None
-    # Components of the held-out samples would carry their noise into the fit.
-    directions = [_components(fold.samples)[1] for fold in task.folds]
-
-    def in_basis(each: Task, directions: Array, rank: int | None) -> Task:
-        basis = None if rank is None else directions[:rank].T
-        return replace(each, everything=replace(each.everything, basis=basis))
-
-    def trial(name: str) -> Trial:
-        folds = [in_basis(*pair, ranks[name]) for pair in zip(task.folds, directions, strict=True)]
-        return Trial(name, [replace(fold, stable=False) for fold in folds], linear_fit)
-
-    winner, choice = best_trial("wide data", map(trial, ranks), [fold.judge for fold in task.folds])
-    task = in_basis(task, _components(task.everything)[1], ranks[winner.name])
-    return replace(task, choices=(*task.choices, choice))
+    room = min(len(windows.pairs) - windows.stride * len(samples.inputs), readings) - added - 1
+    # More components leave fewer samples for a dictionary, so they must win clearly.
+    found = select("wide data", _reductions(task, room), error, judge.evidence, MORE_COMPONENTS)
+    if samples.width <= room:
+        candidates = ("not reduced", task), (found.choice.outcome, found.value)
+        found = select("wide data", candidates, error, judge.evidence)
+    return replace(found.value, choices=(*task.choices, found.choice))
 
 
-def _components(samples: Samples) -> tuple[Array, Array]:
-    """The singular values of the standardised states, and their directions as rows."""
-    x = samples.windows.x[evenly(samples.windows.x, TYPICAL)]
-    return np.linalg.svd(samples.states.standardise(x), full_matrices=False)[1:]
-
-
-def _ranks(samples: Samples, room: int) -> list[int]:
-    """Those above the noise, as many as the samples support, and all, as far as there is room."""
-    windows, singular = samples.windows, _components(samples)[0]
+def _reductions(task: Task, room: int) -> Iterator[tuple[str, Task]]:
+    samples, windows = task.everything, task.samples.windows
+    standard = samples.states.standardise(samples.windows.x[evenly(samples.windows.x, TYPICAL)])
+    _, singular, directions = np.linalg.svd(standard, full_matrices=False)
     # The hard threshold of Gavish and Donoho (2014), for an unknown noise level.
-    aspect = len(singular) / max(min(len(windows.x), TYPICAL), len(samples.states))
-    above_noise = np.sum(
-        singular > np.polyval([0.56, -0.95, 1.82, 1.43], aspect) * np.median(singular)
+    factor = np.polyval([0.56, -0.95, 1.82, 1.43], min(standard.shape) / max(standard.shape))
+    above_noise = np.sum(singular > factor * np.median(singular))
+    ranks = [len(singular), len(windows.pairs) // (PAIRS_PER_ENTRY * windows.delays), above_noise]
+    most = min(
+        np.sum(singular > 1e-10 * singular[0]), room // windows.delays, len(samples.states) - 1
     )
-    ranks = [above_noise, len(windows.pairs) // (PAIRS_PER_ENTRY * windows.delays), len(singular)]
-    independent = np.sum(singular > 1e-10 * singular[0])
-    most = min(independent, room // windows.delays, len(samples.states) - 1)
-    return np.unique(np.clip(ranks, 1, max(most, 1))).tolist()
+    for rank in np.unique(np.clip(ranks, 1, max(most, 1))):
+        reduced = replace(samples, basis=directions[:rank].T)
+        yield f"{rank} principal components", replace(task, everything=reduced)

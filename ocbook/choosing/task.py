@@ -189,9 +189,9 @@ class Task:
         directions = 1 if samples.basis is None else samples.state_width
         return Judge.of(replace(samples.windows, lead=0), name, slowest, directions)
 
-    def error(self, matrices: Matrices) -> float:
-        """The validation error."""
-        return self.judge(self.everything.model(matrices))
+    def errors(self, matrices: Matrices) -> Errors:
+        """The validation errors."""
+        return self.judge.compared(self.everything.model(matrices))
 
     def best(
         self,

@@ -166,7 +166,7 @@ def _judged(outcome: Stepping | str, judge: Judge) -> tuple[float, str]:
     if isinstance(outcome, str):
         return np.inf, outcome
     try:
-        error = judge(outcome)
+        error = judge.compared(outcome).mean
     except Exception as failure:  # a user's function may fail on states that it has not met
         return np.inf, f"{type(failure).__name__}: {failure}"
     return (error, "") if np.isfinite(error) else (np.inf, "The forecast overflowed.")

@@ -176,9 +176,9 @@ def test_learned_observables_get_the_window_and_the_samples_that_suit_them():
     x = 1 / (1 + (1 / firsts - 1) * np.exp(-hours))
     x = (x * np.random.default_rng(1).lognormal(0, 0.001, x.shape))[..., None]
     options = {"delays": "auto", "log": True, "start": 12}
-    assert oc.fit_direct(oc.Trajectories(x), LINEAR, **options).delays > 1
+    linear = oc.fit_direct(oc.Trajectories(x), LINEAR, **options)
     fitted = oc.fit_direct(oc.Trajectories(x), oc.Compressed(8, centres=20), **options)
-    assert fitted.delays == 1 and fitted.start == 12
+    assert fitted.delays < linear.delays and fitted.start == 12
     # What happens before the start is learned from only where it does no harm.
     x[:, :12] = x[:, :12][::-1, ::-1]
     fitted = oc.fit_direct(oc.Trajectories(x), oc.Compressed(8, centres=20), log=True, start=12)

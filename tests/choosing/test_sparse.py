@@ -180,7 +180,7 @@ def test_guesses_are_never_scored():
     spoilt = np.where(SAMPLE % 5, 99, task.validation.states)
     judge = task.on(task.train, replace(task.validation, states=spoilt)).judge
     judge = replace(judge, horizon=20)
-    assert judge(model) == pytest.approx(oc.forecast_error(model, keeping(held, SAMPLE % 5 == 0)))
+    assert judge.compared(model).mean == pytest.approx(oc.forecast_error(model, keeping(held, SAMPLE % 5 == 0)))
 
 
 def test_a_few_blanks_leave_an_exact_model_exact():
