@@ -11,7 +11,7 @@ LEAST_SCALE = 0.6  # of a figure, at which its labels are 10 px high
 
 
 def page(file: Path) -> Tag:
-    """Rewrite the file with its solutions folded and its figures legible, and return its article."""
+    """Rewrite the file with solutions folded and figures legible, and return its article."""
     document = BeautifulSoup(file.read_text(encoding="utf-8"), "html.parser")
     # The browser's own folding needs no script, and answers the keyboard.
     for box in document.select(".admonition.dropdown"):
