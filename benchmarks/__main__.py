@@ -19,6 +19,8 @@ PARTS = (
     "estimation",
     "loop",
     "driven",
+    "wiener_hammerstein",
+    "wiener_hammerstein_peers",
     "sparse",
     "opinf_speed",
     "gpu",

@@ -29,6 +29,7 @@ INSTALLS = {
         ["--no-deps", "deepSI==0.4.4", "nonlinear_benchmarks==0.1.2"],
         ["cloudpickle", "progressbar2", "gdown", "rarfile"],
     ],
+    "jax-sysid": [["jax-sysid==1.1.0"]],  # with the older scipy and numpy that it needs
 }
 
 

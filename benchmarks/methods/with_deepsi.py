@@ -1,5 +1,6 @@
-"""deepSI's SUBNET, with its default networks and optimiser, trained for a given time."""
+"""deepSI's SUBNET, with its default networks, for a given time or number of steps."""
 
+import math
 import time
 from pathlib import Path
 from unittest import mock
@@ -9,15 +10,17 @@ import torch
 
 import ocbook as oc
 
-STATES, WINDOW = 4, 50
+WINDOW = 50
 VALIDATION = 2000  # samples; a whole fifth would spend much of the time on checks
 
 
-def fit(train: oc.Trajectories, seconds: float):
+def fit(
+    train: oc.Trajectories, seconds: float = math.inf, iterations: int = 10**9, states: int = 4
+):
     """A function from a record to its outputs, simulated from the first ``WINDOW`` samples."""
     torch.manual_seed(0)
     record = as_record(train)
-    model = deepSI.SUBNET(*deepSI.get_nu_ny_and_auto_norm(record), nx=STATES, nb=WINDOW, na=WINDOW)
+    model = deepSI.SUBNET(*deepSI.get_nu_ny_and_auto_norm(record), nx=states, nb=WINDOW, na=WINDOW)
     end = time.process_time() + seconds
 
     def loss(*batch):
@@ -28,7 +31,7 @@ def fit(train: oc.Trajectories, seconds: float):
     # Its checkpoints would otherwise pile up in the home folder.
     with mock.patch("deepSI.fitting.get_checkpoint_dir", Path.cwd):
         parts = record[:-VALIDATION], record[-VALIDATION:]
-        deepSI.fit(model, *parts, n_its=10**9, val_freq=100, loss_fun=loss)
+        deepSI.fit(model, *parts, n_its=iterations, val_freq=100, loss_fun=loss)
     return torch.no_grad()(lambda test: model.simulate(as_record(test)).y)
 
 
