@@ -16,7 +16,13 @@ from ocbook.choosing.judge import Judge
 from ocbook.choosing.new_runs import drift
 from ocbook.choosing.pilot import piloted
 from ocbook.choosing.simulation import from_simulator, may_simulate, with_simulated_runs
-from ocbook.choosing.stage import affordable, averaged_networks, finished, fit_dictionary
+from ocbook.choosing.stage import (
+    affordable,
+    averaged_networks,
+    finished,
+    fit_dictionary,
+    is_learned,
+)
 from ocbook.choosing.task import Fit, Task
 from ocbook.dictionaries import Compressed, Dictionary, Neural, Polynomial, describe
 from ocbook.models.choices import Choice
@@ -81,7 +87,8 @@ class Progress:
 
 def trial_of(task: Task, dictionary: Dictionary) -> Trial:
     """A dictionary on each fold."""
-    return Trial(describe(dictionary), task.folds, partial(fit_dictionary, dictionary=dictionary))
+    fit = partial(fit_dictionary, dictionary=dictionary)
+    return Trial(describe(dictionary), task.folds, fit, learned=is_learned(dictionary))
 
 
 def polynomial(degree: int, progress: Progress) -> Trial | str:

@@ -23,12 +23,14 @@ class Trial:
     Attributes:
         fit: From a fold to the candidate's matrices.
         combine: From this trial to the fit that the user gets, if that is not the first fold's.
+        learned: Whether its observables are learned, and so vary from one draw to the next.
     """
 
     name: str
     folds: Sequence[Task]
     fit: Callable[[Task], Fit]
     combine: Callable[[Trial], Fit] | None = None
+    learned: bool = False
     _fits: dict[int, tuple[Fit, Matrices]] = field(default_factory=dict)
     _errors: dict[tuple[int, Judge], Errors] = field(default_factory=dict)
 
@@ -67,10 +69,13 @@ def best_trial(
             if new.is_settled_against(old):
                 break
         wins = new.beats(old)
+        if challenger.combine and leader.learned:
+            # The folds score its members. Their mean does better, so only a decisive loss counts.
+            wins = wins or not new.is_settled_against(old)
         duel = f"{challenger.name} {float(new):.3g} against {leader.name} {float(old):.3g}"
         if count > 1:
             duel += f" in {count} folds"
-        if float(new) < float(old) and not wins:
+        if wins != (float(new) < float(old)):
             duel += ", too close to count"
         duels.append(duel)
         if wins:

@@ -12,6 +12,7 @@ from ocbook.choosing.task import Task
 from ocbook.dictionaries import Compressed
 
 LEAD = 0.25  # time scales before the start: enough for slow runs, too little to crowd the rest out
+CENTRES = 100  # a third of the usual, for a quarter of the time
 
 
 def piloted(task: Task, asked: Compressed | None = None) -> Task:
@@ -23,7 +24,7 @@ def piloted(task: Task, asked: Compressed | None = None) -> Task:
     windows, room = task.everything.windows, affordable(task.holding_out().samples)[1]
     if room < 1:
         return task
-    quick = asked or Compressed(room)
+    quick = asked or Compressed(room, CENTRES)
     if task.free_window and not windows.stand_in and windows.delays > windows.stride:
         ends = windows.stride, windows.delays
         candidates = {
