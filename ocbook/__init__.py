@@ -16,11 +16,13 @@ from ocbook.choosing.gaps import fill_states
 from ocbook.choosing.sequential import fit_sequential
 from ocbook.choosing.state_space import fit_state_space
 from ocbook.data.channels import ExtrapolationWarning
+from ocbook.data.curves import interpolate_runs
 from ocbook.data.trajectories import Trajectories
 from ocbook.dictionaries import Compressed, Custom, Neural, Polynomial, Radial
 from ocbook.estimation.alarms import SensorWarning
 from ocbook.estimation.estimate import Estimate, estimate_state
 from ocbook.estimation.online import Filter
+from ocbook.estimation.panel import SensorPanel, choose_sensors
 from ocbook.estimation.sensors import SensorView, sensor_view
 from ocbook.models.koopman import Model
 from ocbook.models.results import DivergenceWarning, Forecast
@@ -53,6 +55,7 @@ __all__ = [
     "ResidualCheck",
     "Scores",
     "Search",
+    "SensorPanel",
     "SensorView",
     "SensorWarning",
     "Spectrum",
@@ -60,6 +63,7 @@ __all__ = [
     "Trajectories",
     "assess",
     "check_residuals",
+    "choose_sensors",
     "error_by_horizon",
     "estimate_state",
     "fill_states",
@@ -70,6 +74,7 @@ __all__ = [
     "fit_state_space",
     "forecast_bands",
     "forecast_error",
+    "interpolate_runs",
     "load",
     "load_driven",
     "load_plate",

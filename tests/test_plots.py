@@ -128,3 +128,35 @@ def test_a_figure_that_a_notebook_has_shown_is_not_shown_again(data, monkeypatch
     monkeypatch.setattr(matplotlib, "get_backend", lambda: "inline")
     DisplayFormatter().format(figure)
     assert not plt.get_fignums()
+
+
+def cultures(**conditions):
+    """Pairs of wells that grow at a rate of 0.1 per hour and unit of dose, from 1 and from 3."""
+    rates = 0.1 * np.array([1, 1, 2, 2, 4, 4])
+    x = np.array([1, 3] * 3)[:, None] * np.exp(np.outer(rates, range(9)))
+    return oc.Trajectories(x[..., None], dt=3600, conditions=conditions, time_unit="s")
+
+
+def test_conditions_show_the_end_point_and_growth_rate_with_their_spread_and_the_model():
+    wells = cultures(dose=[1, 1, 2, 2, 4, 4])
+    runs, end, rate = plots.conditions(wells, oc.fit_direct(wells, oc.Polynomial(1), log=True)).axes
+    assert len({line.get_color() for line in runs.lines}) == 3
+    growth = np.exp(0.8 * np.array([1, 2, 4]))
+    np.testing.assert_allclose(end.lines[0].get_xydata()[:, 1], 2 * growth)
+    bars = np.array(end.collections[0].get_segments())[..., 1]
+    np.testing.assert_allclose(np.ptp(bars, axis=1), 2 * np.sqrt(2) * growth)
+    assert rate.get_ylabel() == "x1\ngrowth rate (1/h)"
+    np.testing.assert_allclose(rate.lines[0].get_xydata()[:, 1], [0.1, 0.2, 0.4])
+    doses, rates = rate.lines[-1].get_data()
+    np.testing.assert_allclose(rates, 0.1 * doses)
+
+
+def test_labels_take_the_place_of_a_dose_and_stay_text(data):
+    assert {*NAMES} <= drawn(plots.conditions(cultures(strain=NAMES * 3)))
+    assert {*NAMES} <= drawn(
+        plots.conditions(cultures(strain=NAMES * 3, dose=[0, 0, 1, 1, 99, 99]))
+    )
+    with pytest.raises(ValueError, match="no condition that varies"):
+        plots.conditions(data)
+    with pytest.raises(ValueError, match="dose is 'strain'"):
+        plots.conditions(cultures(strain=NAMES * 3), dose="strain")

@@ -9,6 +9,7 @@ import numpy as np
 
 from ocbook._base import Array, require_count
 from ocbook.analysis import scores
+from ocbook.analysis.baselines import channels_of, simple_forecasts
 from ocbook.analysis.scores import Scores, windows_to_judge
 from ocbook.data.subsets import at_random
 from ocbook.data.trajectories import Trajectories
@@ -36,16 +37,16 @@ def useful_horizon(model: Forecaster, data: Trajectories, *, steps: int = 2000) 
     starts = at_random(windows.firsts, MOST_STARTS)
     starts = np.union1d(starts, at_random(windows.origins, max(FEWEST_STARTS - len(starts), 0)))
     steps = min(steps, windows.remaining[starts].max())
-    channels = model.state_channels.joined(model.output_channels)
+    channels = channels_of(model)
     forecast, truth = map(channels.standardise, forecasts_and_truth(model, windows, starts, steps))
     values = channels.standardise(measured(model, windows))
     curve = _mean_of_other_runs(values, windows.position, windows.ahead(starts, steps))
-    last = np.where(np.isnan(truth[:, :1]), curve[:, :1], truth[:, :1])
-    own, *others = (
-        np.nansum(np.clip(guess - truth, -DIVERGED, DIVERGED) ** 2, axis=(0, 2))[1:]
-        for guess in (forecast, last, 0, curve, curve + last - curve[:, :1])
-    )
-    return model.dt * useful_steps(own, others)
+
+    def errors(guess: Array) -> Array:
+        return np.nansum(np.clip(guess - truth, -DIVERGED, DIVERGED) ** 2, axis=(0, 2))[1:]
+
+    baselines = (errors(guess) for *_, guess in simple_forecasts(truth[:, :1], curve))
+    return model.dt * useful_steps(errors(forecast), baselines)
 
 
 def useful_steps(own: Array, baselines: Iterable[Array]) -> int:

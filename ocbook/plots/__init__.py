@@ -6,6 +6,7 @@ Where a function takes ``models``, give one model, or a mapping from legend labe
 from ocbook.plots.canvas import COLOURS as COLOURS
 from ocbook.plots.canvas import TRUTH as TRUTH
 from ocbook.plots.canvas import use_style
+from ocbook.plots.doses import conditions
 from ocbook.plots.forecasts import error_by_horizon, forecast, phase_portrait, runs
 from ocbook.plots.process import bode, residuals, step_responses
 from ocbook.plots.sensors import innovations
@@ -13,6 +14,7 @@ from ocbook.plots.spectra import eigenfunctions, spectrum
 
 __all__ = [
     "bode",
+    "conditions",
     "eigenfunctions",
     "error_by_horizon",
     "forecast",

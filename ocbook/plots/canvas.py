@@ -18,6 +18,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 TRUTH = "#444444"
 MOST_PANELS = 6
 NARROW = 4.5  # inches: a style whose figures are narrower than this is for a phone
+LONG = 3  # hours: a longer span of seconds is shown in hours
 
 
 def use_style() -> None:

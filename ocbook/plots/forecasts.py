@@ -86,10 +86,13 @@ def forecast(
     >>> [ax.get_ylabel() for ax in oc.plots.forecast(model, data).axes]
     ['displacement', 'velocity', 'voltage']
     """
-    predicted = [(name, _predict(m, data, run), style) for name, m, style in _styled(models, data)]
+    predicted = [
+        (name, forecast_of(m, data, run), style) for name, m, style in styled_models(models, data)
+    ]
     names = (*data.state_names, *data.output_names)
     shown = choose(names, len(data.state_names), channels)
-    time, truth = data.time(run), _measured(data, run)
+    time = data.time(run)
+    truth = _measured(data, run)
     edges = [] if bands is None else _edges(bands, data, run)
     figure, axes = panels(len(shown))
     entries: list[Any]
@@ -125,7 +128,7 @@ def phase_portrait(
     >>> oc.plots.phase_portrait(model, data).axes[0].get_xlabel()
     'displacement'
     """
-    styled = _styled(models, data)
+    styled = styled_models(models, data)
     names = (*data.state_names, *data.output_names)
     pair = choose_pair(names, channels)
     figure, ax = single_panel(ax)
@@ -133,12 +136,12 @@ def phase_portrait(
     truths = [_measured(data, run)[:, pair] for run in chosen]
     look: dict[str, Any] = {"color": "#b0b0b0", "linewidth": 2.2} if styled else {"linewidth": 1}
     for truth in truths:
-        (line,) = ax.plot(*truth.T, marker="." * bool(np.isnan(truth).any()), **look)
+        (line,) = ax.plot(*truth.T, marker="." if np.isnan(truth).any() else "", **look)
         ax.plot(*truth[0], "o", color=TRUTH, markersize=4, zorder=3)
     entries = [("data", line)]
     for name, model, style in styled:
         for run in chosen:
-            (line,) = ax.plot(*_predict(model, data, run)[:, pair].T, linewidth=1.1, **style)
+            (line,) = ax.plot(*forecast_of(model, data, run)[:, pair].T, linewidth=1.1, **style)
         entries.append((name, line))
     across, up = np.concatenate(truths).T
     ax.set(xlim=_near(across, ax.get_xlim()), ylim=_near(up, ax.get_ylim()))
@@ -156,7 +159,8 @@ def error_by_horizon(models: Models, data: Trajectories) -> Figure:
     >>> len(oc.plots.error_by_horizon({"quadratic": model}, data).axes)
     2
     """
-    styled, n = _styled(models, data), len(data.state_names)
+    styled = styled_models(models, data)
+    n = len(data.state_names)
     tables = [scores.error_by_horizon(model, data).clip(upper=1e100) for _, model, _ in styled]
     parts = {"state": np.s_[:n]} | ({"output": np.s_[n:]} if data.output_names else {})
     squares = {
@@ -175,7 +179,7 @@ def error_panels(squares: Mapping[str, Sequence[tuple[str, Any, Any]]], unit: st
     for ax, (kind, curves) in zip(axes, squares.items(), strict=True):
         for _, series, style in curves:
             error = np.sqrt(series.dropna()).clip(1e-16, 1e9)
-            ax.semilogy(error.index, error, marker="." * (len(error) < 20), **style)
+            ax.semilogy(error.index, error, marker="." if len(error) < 20 else "", **style)
         low, high = ax.get_ylim()
         ax.set_ylim(min(low, 10), min(high, 100))
         label_axes(ax, with_unit("time ahead", unit), f"{kind} error (deviations)")
@@ -183,7 +187,9 @@ def error_panels(squares: Mapping[str, Sequence[tuple[str, Any, Any]]], unit: st
     return figure
 
 
-def _styled(models: Models, data: Trajectories) -> list[tuple[str, Forecaster, dict[str, Any]]]:
+def styled_models(
+    models: Models, data: Trajectories
+) -> list[tuple[str, Forecaster, dict[str, Any]]]:
     """Each model's label and line style, after checking that it can forecast the data."""
     require_trajectories("data", data)
     named = models if isinstance(models, Mapping) else {"forecast": models}
@@ -204,7 +210,7 @@ def _measured(data: Trajectories, run: int) -> Array:
     return np.hstack([data.states[run], data.outputs[run]])
 
 
-def _predict(model: Forecaster, data: Trajectories, run: int) -> Array:
+def forecast_of(model: Forecaster, data: Trajectories, run: int) -> Array:
     """States and outputs side by side from the run's first window, NaN where there are none."""
     windows = model.windows(data[run])
     if not len(windows.rows):

@@ -1,28 +1,29 @@
-"""Choose a model on validation runs, and judge it on test runs."""
+"""Fit a model automatically, and compare it with baselines on test runs."""
 
 from __future__ import annotations
 
+import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ocbook._base import Result, require_count
 from ocbook.data.matching import matched, require_trajectories
 from ocbook.data.trajectories import Trajectories
-from ocbook.dictionaries import Futures, Kernels, Monomials, Network
 from ocbook.models.choices import Choices
 from ocbook.models.forecaster import Forecaster
-from ocbook.models.koopman import Model
 from ocbook.report import planning
-from ocbook.report.candidates import ARX, DMD, Contest
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ocbook.report.comparison import Comparison
 
-LEAST_PAIRS, MOST_CHANNELS, MOST_VALUES = 12, 1000, 10_000_000
+LEAST_PAIRS = 12
+MOST_CHANNELS = 5000
+MOST_VALUES = 10_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,13 +33,16 @@ class Assessment(Result):
     Attributes:
         model: Fitted to ``train`` and chosen on ``validation``. With a separate test recording,
             it is then fitted again to both.
+        data: All the runs, less any conditions that were set aside.
         verdict: A headline and a few paragraphs, in plain words. The last says what to do next.
         useful_horizon: How far ahead the model beats the simple baselines, in the data's time
             units. It is 0 unless the verdict is to use the model.
         notes: What else a reader must know, such as channels that could not be scored.
-        candidates: Each model tried, with its size and validation error.
+        candidates: What the fit tried and chose, with the validation errors: its ``choices``.
         horizon: The most steps that any scored forecast ran.
         comparison: The forecasts of the model and the baselines.
+        left_out: The r² of the baselines that stay near interpolation when each dose is left out
+            in turn. ``None`` if no verdict rests on that.
 
     >>> found = oc.assess(oc.systems.FiniteClosure().simulate(40), progress=False)
     >>> found.model.size, found.horizon
@@ -52,11 +56,12 @@ class Assessment(Result):
     test: Trajectories
     verdict: tuple[str, ...]
     useful_horizon: float
+    left_out: pd.DataFrame | None
     notes: tuple[str, ...]
     candidates: pd.DataFrame
     horizon: int
     comparison: Comparison
-    _contest: Contest
+    _refit: Callable[[], Forecaster] | None
 
     def to_frame(self) -> pd.DataFrame:
         """The n-step r² of the model and of each baseline."""
@@ -66,18 +71,16 @@ class Assessment(Result):
         return self.comparison._shown()
 
     def refitted(self) -> Forecaster:
-        """The chosen candidate fitted again to all of ``data``: the model that the command saves.
+        """The model fitted again to all of ``data``: the one that the command saves.
 
-        A network is kept, and only the matrices are solved again. If the result is worse than
+        Observables are kept, and only the matrices are solved again. If the result is worse than
         ``model``, that is returned instead. The last of the result's ``choices`` says which.
 
         >>> found = oc.assess(oc.systems.FiniteClosure().simulate(40), progress=False)
         >>> found.refitted().choices.to_frame()["outcome"].iloc[-1]
         'fitted again'
         """
-        if self.model.choices.entries[-1].decision == "all the data":
-            return self.model
-        return self._contest.refitted(str(self.candidates.chosen.idxmax()), self.data)
+        return self._refit() if self._refit else self.model
 
 
 def assess(
@@ -90,11 +93,12 @@ def assess(
     seed: int = 0,
     progress: bool = True,
 ) -> Assessment:
-    """What ``ocbook report`` does: split the runs, choose a model and compare it with baselines.
+    """What ``ocbook report`` does: split the runs, fit a model and compare it with baselines.
 
-    Half the runs train the candidates, from linear models to networks, and a quarter choose among
-    them. On the last quarter, the chosen model forecasts the same samples as the baselines, such
-    as the last value, the mean curve and the nearest training runs. Replicates stay together.
+    Half the runs train the default ``fit_direct``, or ``fit_state_space`` for a driven record, and
+    a quarter guide its choices. On the last quarter, the model forecasts the same samples as the
+    baselines, such as the last value, the mean curve and the nearest runs. Replicates stay
+    together.
 
     Args:
         data: All the runs. One or two runs are cut in time.
@@ -104,68 +108,64 @@ def assess(
         start: The sample of each run that forecasts begin from. By default, once the runs differ.
         rest: A known resting point, as in ``fit_direct``.
         seed: Fixes the split and the fits.
-        progress: Print a line to standard error as each costly candidate starts.
+        progress: Print a line to standard error as the fit starts.
 
     >>> oc.assess(oc.systems.FiniteClosure().simulate(40), progress=False).verdict[0]
     'Use this model: it beats every baseline.'
     """
     # These import pandas, which is slow.
-    from ocbook.report.comparison import compare
+    from ocbook.report import fits
+    from ocbook.report.comparison import ARX, DMD, compare
+    from ocbook.report.notes import caveats
     from ocbook.report.scales import chosen_scale
-    from ocbook.report.verdict import caveats, verdict
+    from ocbook.report.verdict import verdict
 
     require_assessable(data)
     require_count("seed", seed, least=0)
     require_count("horizon", 1 if horizon is None else horizon)
-    second = test is not None
-    if test is None:
-        train, validation, test = planning.split(data.at_least(2), (2, 1, 1), seed)
-    else:
-        test = matched(test, data, "test", "data").at_least(2)
-        train, validation = planning.split(data.at_least(2), (3, 1), seed)
+    second = test and matched(test, data, "test", "data").at_least(2)
+    given = data
+    data, (train, validation, test) = planning.divided(data, second, seed)
     start = planning.first_start(train, validation, test, start)
-    options = {"start": start, "rest": rest, "seed": seed}
-    contest = Contest(train, validation, options, horizon, progress)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        contest.options["log"], scale = chosen_scale(contest, test)
-        found = contest.winner()
-        chosen, linear = found.choice.outcome, ARX if ARX in contest.models else DMD
-        choices = Choices((*scale, found.choice, *found.value.choices))
-        contest.models[chosen] = replace(found.value, choices=choices)
-        # Another recording is new to all of the data, so it can judge the model that is saved.
-        known = data.at_least(2) if second else train
-        final = {
-            label: contest.refitted(label, known) if second else contest.models[label]
-            for label in dict.fromkeys((chosen, linear))
-        }
+    asked = {"start": start, "rest": rest, "seed": seed}
+    options = {"progress": False} | {name: value for name, value in asked.items() if value}
+    options, scale = chosen_scale(train, validation, test, options)
+    if progress:
+        print("Trying the candidates of the automatic fit", file=sys.stderr, flush=True)
+    windowed = fits.linear_with_window(train, validation, test, options)
+    model, caught = fits.automatic(train, validation, options, windowed)
+    model = replace(model, choices=Choices((*scale, *model.choices)))
+    is_arx = data.input_names or data.stand_in
+    linear = windowed if is_arx or windowed.delays == 1 else fits.linear(train, options)
+    refit = partial(fits.refitted, train=train, data=data, options=options)
+    known = train
+    if second:  # It is new to all of the data, so it can judge the model that is saved.
+        model, linear, known = refit(model), refit(linear), data.at_least(2)
+    with warnings.catch_warnings(action="ignore"):  # a forecast that strays shows in its score
         sets = planning.sets_of(data, known, test)
-        slowest = planning.slowest_time(final[chosen], known)
+        slowest = planning.slowest_time(model, known)
         horizon = horizon or planning.default_horizon(test, len(set(sets.values())), slowest)
-        comparison = compare(final[chosen], (linear, final[linear]), known, test, horizon, sets)
-    said = (str(w.message) for w in caught if issubclass(w.category, UserWarning))
-    notes = [*caveats(data, known, comparison, slowest), *contest.warned[chosen]]
-    notes += [*contest.warned.get("", ()), *said]
+        comparison = compare(model, (ARX if is_arx else DMD, linear), known, test, horizon, sets)
+        found = verdict(comparison, known, None if second else data)
     return Assessment(
-        final[chosen],
+        model,
         data,
         train,
         validation,
         test,
-        *verdict(comparison),
-        tuple(dict.fromkeys(notes)),
-        _table(contest.models, found.errors, chosen),
+        *found,
+        caveats(given, known, comparison, slowest, caught),
+        model.choices.to_frame(),
         int(comparison.ahead.max()),
         comparison,
-        contest,
+        None if second else partial(refit, model),
     )
 
 
 def require_assessable(data: Trajectories) -> None:
     """Refuse data too small to split three ways, or too large for a report."""
     require_trajectories("data", data)
-    channels = sum(map(len, (data.state_names, data.output_names, data.input_names)))
-    channels -= len(data.state_names) * data.stand_in
+    channels = len({*data.state_names, *data.output_names, *data.input_names})
     samples = sum(data.lengths)
     if channels > MOST_CHANNELS or samples * channels > MOST_VALUES:
         raise ValueError(
@@ -177,18 +177,3 @@ def require_assessable(data: Trajectories) -> None:
             f"The data has {samples - len(data)} pairs of successive samples. It takes at least "
             f"{LEAST_PAIRS} to fit, choose and test a model. Give more runs or longer ones."
         )
-
-
-def _table(models: dict[str, Forecaster], errors: tuple[float, ...], chosen: str) -> pd.DataFrame:
-    import pandas as pd
-
-    kinds = {Monomials: "polynomial", Kernels: "compressed", Network: "neural", Futures: "futures"}
-
-    def described(model: Forecaster) -> tuple[str, int | None]:
-        if not isinstance(model, Model):
-            return "nonlinear step", None
-        added = ", ".join(kinds[type(phi)] for phi in model.features if len(phi))
-        return added or "none", model.size
-
-    table = pd.DataFrame(map(described, models.values()), list(models), ["observables", "size"])
-    return table.assign(**{"validation error": errors, "chosen": table.index == chosen})

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from ocbook._base import Array, Result
+from ocbook.analysis.baselines import MEAN, baseline_forecasts, channels_of, readings_of
 from ocbook.analysis.scores import forecasts, windows_to_judge
+from ocbook.data.curves import clock
 from ocbook.data.subsets import at_random
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
 from ocbook.models.forecaster import DIVERGED, Forecaster
-from ocbook.report.baselines import MEAN, channels_of, clock, readings, simple_forecasts
 from ocbook.report.planning import ENOUGH_RUNS
 from ocbook.report.wording import r2_text
 
 MODEL = "the model"
+DMD = "linear DMD"
+ARX = "linear ARX"
+CLEARLY = 0.95  # a root-mean-square error below this share of another is clearly less
+ROUNDING = 1e-14  # squared errors below this, in training variances, are all equally good
 MOST_FORECASTS = 1000
 
 
@@ -47,17 +53,27 @@ class Comparison(Result):
     trial: Array
     recipes: dict[str, str]
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """The channels."""
-        return (*self.model.state_names, *self.model.output_names)
+        return channels_of(self.model).names
+
+    @property
+    def scale(self) -> Array:
+        """Their deviations in training."""
+        return channels_of(self.model).scale
+
+    @property
+    def trials(self) -> int:
+        """How many independent forecasts there are."""
+        return int(self.trial.max()) + 1
 
     @property
     def simple(self) -> list[str]:
         """The baselines that need no model."""
         return [method for method in self.predicted if method not in (MODEL, self.linear)]
 
-    @property
+    @cached_property
     def groups(self) -> dict[str, Array]:
         """The columns of the states and of the outputs: each once, if it has anything to score."""
         telling = np.nansum(self.squares(MEAN), axis=0) > 1e-20
@@ -68,9 +84,7 @@ class Comparison(Result):
 
     def squares(self, method: str) -> Array:
         """Squared errors in training variances, NaN where there was no reading."""
-        return squares(
-            self.predicted[method], self.values[self.rows], channels_of(self.model).scale
-        )
+        return squares(self.predicted[method], self.values[self.rows], self.scale)
 
     def in_user_units(self, values: Array) -> Array:
         """Such rows with any logarithm undone."""
@@ -89,6 +103,15 @@ class Comparison(Result):
     def by_channel(self) -> pd.DataFrame:
         """Each channel's n-step r², with a column per method."""
         return self._r2({self.names[j]: [j] for js in self.groups.values() for j in js}).T
+
+    def centred_r2(self, method: str) -> float:
+        """The lesser of its r² for the states and for the outputs, about the test's own mean."""
+        truth = np.ma.masked_invalid(self.values[self.rows] / self.scale)
+        spread = (truth.anom(axis=0) ** 2).sum(axis=0).filled(0)
+        errors = np.nansum(self.squares(method), axis=0)
+        return min(
+            1 - errors[js].sum() / (spread[js].sum() + ROUNDING) for js in self.groups.values()
+        )
 
     def _shown(self) -> pd.DataFrame:
         return self.to_frame().map(r2_text).rename(columns="r² of the {}".format)
@@ -118,25 +141,25 @@ def compare(
     widest = max(model, linear[1], key=lambda each: each.delays)
     test = model.matched(test).at_least(min(widest.delays, max(test.lengths)))
     windows = windows_to_judge(widest, test)
-    starts = _starts(windows, horizon)
+    starts = forecast_starts(windows, horizon)
     rows, own = forecast_rows(model, windows, starts, horizon)
-    stretch = np.searchsorted(starts, rows) - 1
-    values, predicted, recipes = readings(windows), {MODEL: own}, {}
-    for method, settings in simple_forecasts(model, train, test, windows, starts, horizon).items():
-        errors = [
-            np.nansum(squares(each, values[rows], channels_of(model).scale))
-            for each in settings.values()
-        ]
-        recipes[method], predicted[method] = [*settings.items()][np.argmin(errors)]
-    predicted[linear[0]] = forecast_rows(linear[1], windows, starts, horizon)[1]
+    values, scale = readings_of(windows), channels_of(model).scale
+    baselines = baseline_forecasts(model, train, test, windows, starts, horizon)
+    errors = {key: np.nansum(squares(each, values[rows], scale)) for key, each in baselines.items()}
+    recipes = dict(pd.Series(errors).groupby(level=0, sort=False).idxmin().tolist())
+    predicted = {MODEL: own} | {method: baselines[method, recipes[method]] for method in recipes}
+    label, linear_model = linear
+    predicted[label] = forecast_rows(linear_model, windows, starts, horizon)[1]
 
     keys, distinct = pd.factorize(pd.Series([sets[name] for name in test.run_names]))
     trial = np.repeat(keys, test.lengths)[starts]
     if len(distinct) < ENOUGH_RUNS:
         trial += len(distinct) * (clock(train, test)[1][starts] // horizon)
-    trial, ahead = pd.factorize(trial)[0][stretch], rows - starts[stretch]
+    stretch = np.searchsorted(starts, rows) - 1
+    trial = pd.factorize(trial)[0][stretch]
+    ahead = rows - starts[stretch]
     return Comparison(
-        model, linear[0], test, values, starts, rows, predicted, stretch, ahead, trial, recipes
+        model, label, test, values, starts, rows, predicted, stretch, ahead, trial, recipes
     )
 
 
@@ -147,9 +170,11 @@ def squares(predicted: Array, truth: Array, scale: Array) -> Array:
     return np.clip(errors, -DIVERGED, DIVERGED) ** 2
 
 
-def _starts(windows: Windows, horizon: int) -> Array:
+def forecast_starts(windows: Windows, horizon: int) -> Array:
     """Each run's first window, and then the first after each forecast ends."""
-    starts, origins, next_one = [], windows.origins, 0
+    origins = windows.origins
+    starts = []
+    next_one = 0
     while next_one < len(origins):
         starts.append(row := origins[next_one])
         next_one = int(np.searchsorted(origins, row + min(horizon, windows.remaining[row])))

@@ -11,6 +11,7 @@ import scipy
 from ocbook._base import Array, require_count
 from ocbook.analysis.process import ProcessSummary, process_summary
 from ocbook.data.channels import mean_and_scale
+from ocbook.data.framing import Framing
 from ocbook.data.subsets import evenly
 from ocbook.data.trajectories import Trajectories
 from ocbook.models.forecaster import Forecaster
@@ -19,16 +20,42 @@ ENOUGH_RUNS = 5  # fewer test runs are forecast in stretches, so that there are 
 MOST_COMPARED = 3000  # runs, each with all the others
 APART = 2  # sets of replicates lie this many times further from one another than their members do
 DIFFER = 0.25  # the share of their usual variance at which runs have begun to differ
-LONGEST, TIME_CONSTANTS = 500, 3  # the steps of a forecast, unless it takes more to cover these
+LONGEST = 500  # steps of a forecast, unless it takes more to cover three time constants
 
 
-def split(data: Trajectories, shares: tuple[int, ...], seed: int) -> list[Trajectories]:
-    """As ``data.split``, which minds the conditions, but also keeping look-alikes together."""
-    sets = look_alikes(data)
-    if len(set(sets)) == len(set(data.run_names)):
-        return [part.at_least(2) for part in data.split(shares, seed=seed)]
-    parts = replace(data, run_names=sets).split(shares, seed=seed)
-    return [data[np.isin(sets, part.run_names)] for part in parts]
+def divided(
+    data: Trajectories, second: Trajectories | None, seed: int
+) -> tuple[Trajectories, list[Trajectories]]:
+    """The data, and its training, validation and test runs. ``second`` is the test, if given.
+
+    Look-alikes stay together, unless training would then miss a label or an end of a range. A
+    condition whose labels training cannot all have, such as the samples' names, is set aside.
+    """
+    runs = data.at_least(2)
+    shares = (3, 1) if second else (2, 1, 1)
+    sets = look_alikes(runs)
+    parts = []
+    if len(set(sets)) < len(set(runs.run_names)):
+        dealt = replace(runs, run_names=sets).split(shares, seed=seed)
+        parts = [runs[np.isin(sets, part.run_names)] for part in dealt]
+    if not parts or Framing.of(parts[0]) != Framing.of(runs):
+        parts = [part.at_least(2) for part in runs.split(shares, seed=seed)]
+    if second:
+        parts.append(second)
+    unseen = {
+        name: len({label for part in parts for label in part.conditions.get(name, ())} - {*labels})
+        for name, labels in parts[0].conditions.items()
+        if isinstance(labels[0], str)
+    }
+    if not any(unseen.values()):
+        return data, parts
+    worst = max(unseen, key=unseen.__getitem__)
+    return divided(_without(data, worst), second and _without(second, worst), seed)
+
+
+def _without(data: Trajectories, condition: str) -> Trajectories:
+    kept = {name: values for name, values in data.conditions.items() if name != condition}
+    return replace(data, conditions=kept)
 
 
 def look_alikes(data: Trajectories) -> tuple[str, ...]:
@@ -84,7 +111,7 @@ def _side_by_side(data: Trajectories) -> tuple[list[str], Array]:
 
 def sets_of(data: Trajectories, train: Trajectories, test: Trajectories) -> dict[str, object]:
     """A key for each test run, which its replicates share: they are one piece of evidence."""
-    if data.conditions and not set(settings(train)) & set(settings(test)):
+    if data.conditions and not repeats_conditions(train, test):
         return dict(zip(test.run_names, settings(test), strict=True))
     # A few test runs alone would hide the gap that marks their replicates.
     runs = data if set(test.run_names) < set(data.run_names) else test
@@ -95,6 +122,17 @@ def sets_of(data: Trajectories, train: Trajectories, test: Trajectories) -> dict
 def settings(data: Trajectories) -> list[tuple[object, ...]]:
     """Each run's conditions."""
     return list(zip(*data.conditions.values(), strict=True))
+
+
+def repeats_conditions(train: Trajectories, test: Trajectories) -> bool:
+    """Whether a test run has the same conditions as a training run."""
+    return bool(set(settings(train)) & set(settings(test)))
+
+
+def doses_of(data: Trajectories) -> tuple[str, ...]:
+    """The conditions that are quantities, and vary."""
+    conditions = Framing.of(data).conditions
+    return tuple(each.name for each in conditions if each.low < each.high)
 
 
 def summary(
@@ -119,4 +157,4 @@ def slowest_time(model: Forecaster, train: Trajectories) -> float:
 def default_horizon(test: Trajectories, sets: int, slowest: float) -> int:
     """Steps that cover the slowest motion, and otherwise leave enough forecasts to judge by."""
     steps = LONGEST if sets >= ENOUGH_RUNS else np.clip(sum(test.lengths) // 10, 5, LONGEST)
-    return int(max(steps, TIME_CONSTANTS * slowest))
+    return int(max(steps, 3 * slowest))

@@ -3,50 +3,47 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from ocbook.choosing.judge import Judge, select
+from ocbook.analysis.baselines import channels_of, readings_of
+from ocbook.analysis.coordinates import logged
+from ocbook.analysis.scores import windows_to_judge
 from ocbook.data.channels import mean_and_scale
-from ocbook.data.framing import Framing, logarithm
 from ocbook.data.trajectories import Trajectories
 from ocbook.models.choices import Choice
-from ocbook.models.forecaster import Forecaster
-from ocbook.report.baselines import readings
-from ocbook.report.candidates import Contest, linear
-from ocbook.report.comparison import forecast_rows, squares
+from ocbook.models.koopman import Model
+from ocbook.report.comparison import CLEARLY, forecast_rows, forecast_starts, squares
+from ocbook.report.fits import Options, linear
+from ocbook.report.planning import LONGEST
 
 SPAN = 3  # from low to high readings, below which a logarithm changes little
 
 
-def chosen_scale(contest: Contest, test: Trajectories) -> tuple[list[str], tuple[Choice, ...]]:
-    """The channels to take by their logarithm, if that helps a linear model, and the record."""
-    train, validation = contest.train, contest.validation
+def chosen_scale(
+    train: Trajectories, validation: Trajectories, test: Trajectories, options: Options
+) -> tuple[Options, tuple[Choice, ...]]:
+    """The options, with ``log`` if logarithms help a linear model, and the record of that."""
     if train.input_names or not (names := _spanning(train, validation, test)):
-        return [], ()
-    fit = partial(linear, train, start=contest.options["start"] or None, delays=1)
-    with warnings.catch_warnings(action="ignore"):
-        models = {"plain": fit(), "logarithmic": fit(log=names)}
-    judge = contest.judge(models["plain"], validation)
-    error = partial(_error_on_both_scales, judge=judge, logs=models["logarithmic"].framing)
-    found = select("scale", models.items(), error, judge.evidence, judge.margin)
-    return list(found.value.framing.logs), (found.choice,)
+        return options, ()
+    with_logs = options | {"log": names}
+    models = linear(train, options), linear(train, with_logs)
+    plain, logarithmic = (_error_on_both_scales(model, models[1], validation) for model in models)
+    reason = f"A linear model's validation error: plain {plain:.3g}; logarithmic {logarithmic:.3g}"
+    if logarithmic < CLEARLY * plain:
+        return with_logs, (Choice("scale", "logarithmic", reason),)
+    return options, (Choice("scale", "plain", reason),)
 
 
-def _error_on_both_scales(model: Forecaster, judge: Judge, logs: Framing) -> float:
-    """The geometric mean of a plain judge's error and that in logarithms, to favour neither."""
-    windows, names = judge.windows, (*model.state_names, *model.output_names)
-    truth, lowest = readings(windows), np.nanmin(windows.measured, axis=0)
-    x = model.framing.logged(np.fmax(windows.x, lowest), model.state_names)  # guesses may stray
-    rows, own = forecast_rows(model, replace(windows, x=x), judge.starts, judge.horizon)
-    own = model.framing.unlogged(own, names)
-    both = [(own, truth), (np.maximum(own, np.nanmin(truth, axis=0)), truth.copy())]
-    for j, name in enumerate(names):
-        for values in both[1] * (name in logs.logs):
-            values[:, j] = logarithm(values[:, j], logs.logs[name])
-    errors = [np.nanmean(squares(f, v[rows], mean_and_scale(v)[1])) for f, v in both]
+def _error_on_both_scales(model: Model, logarithmic: Model, runs: Trajectories) -> float:
+    """The geometric mean of its errors in the readings and in logarithms, to favour neither."""
+    windows, names = windows_to_judge(model, runs), channels_of(model).names
+    rows, forecast = forecast_rows(model, windows, forecast_starts(windows, LONGEST), LONGEST)
+    forecast = model.framing.unlogged(forecast, names)
+    truth = model.framing.unlogged(readings_of(windows), names)
+    floored = np.maximum(forecast, np.nanmin(truth, axis=0))
+    scales = (forecast, truth), [logged(logarithmic, each, names) for each in (floored, truth)]
+    errors = [np.nanmean(squares(own, true[rows], mean_and_scale(true)[1])) for own, true in scales]
     return float(np.sqrt(np.prod(errors)))
 
 

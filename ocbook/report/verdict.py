@@ -1,26 +1,38 @@
-"""Say whether to use a model, for what, how far ahead and what to do next, with any caveats."""
+"""Say whether to use a model, for what, how far ahead and what to do next."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy
 
 from ocbook._base import Array, listed
+from ocbook.analysis.baselines import BETWEEN, HOLD, MEAN, OWN
 from ocbook.analysis.horizon import useful_steps
 from ocbook.data.trajectories import Trajectories
-from ocbook.report.baselines import CURVE, HOLD, MEAN, NEAREST, SHIFTED
-from ocbook.report.comparison import MODEL, Comparison
-from ocbook.report.planning import ENOUGH_RUNS, settings
-from ocbook.report.wording import counted, duration, gap_notes, r2_text, run_word
+from ocbook.report.comparison import CLEARLY, MODEL, ROUNDING, Comparison
+from ocbook.report.doses import left_out_errors, left_out_scores
+from ocbook.report.planning import doses_of, repeats_conditions
+from ocbook.report.wording import POOR_FIT, counted, duration, r2_text, run_word
 
-CLEARLY = 0.95  # the model's root-mean-square error must be below this share of the baseline's
 CHANCE = 0.025  # of so steady a lead arising by luck
-# One free run is evidence enough if it follows this many samples of new inputs this closely.
-LONG_RUN, OVERWHELMING = 50, 0.3
-ROUNDING = 1e-14  # squared errors below this, in training variances, are all equally good
+FEWEST = 3  # independent forecasts that a recommendation rests on
+# One free run is evidence enough if it follows so many samples of new inputs so closely.
+LONG_RUN = 50
+OVERWHELMING = 0.3
 GOOD = 0.8  # the r² from which a baseline is worth using in the model's place
+
+
+class Verdict(NamedTuple):
+    """The fields of ``Assessment`` that bear these names."""
+
+    verdict: tuple[str, ...]
+    useful_horizon: float
+    left_out: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True)
@@ -52,20 +64,25 @@ def standing(comparison: Comparison, squares: dict[str, Array]) -> Standing:
     def within(steps: int, chance: float) -> Standing:
         kept = comparison.ahead <= steps
         sums = {m: np.bincount(comparison.trial[kept], own[kept]) for m, own in squares.items()}
-        ours, ratios, sure = sums.pop(MODEL), {}, []
-        free_run = comparison.model.input_names and steps >= LONG_RUN
+        ours = sums.pop(MODEL)
+        is_free_run = comparison.model.input_names and steps >= LONG_RUN
+        ratios, sure = {}, []
         for method, theirs in sums.items():
             ratios[method] = ratio = float(np.sqrt(ours.sum() / theirs.sum()))
-            steady = _is_steady(np.log(theirs[ours > 0] / ours[ours > 0]), chance)
-            sure += [method] * bool(ratio < CLEARLY and steady or free_run and ratio < OVERWHELMING)
+            gains = np.log(theirs[ours > 0] / ours[ours > 0])
+            is_overwhelming = is_free_run and ratio < OVERWHELMING
+            if is_overwhelming or (ratio < CLEARLY and _is_steady(gains, chance)):
+                sure.append(method)
         rival = max(comparison.simple, key=ratios.__getitem__)
-        return Standing(useful or steps, ratios, sure, rival, set(comparison.simple) <= set(sure))
+        return Standing(steps, ratios, sure, rival, set(comparison.simple) <= set(sure))
 
+    whole = within(int(comparison.ahead.max()), CHANCE)
     by_step = {method: np.bincount(comparison.ahead, own)[1:] for method, own in squares.items()}
     useful = useful_steps(by_step[MODEL], map(by_step.__getitem__, comparison.simple))
-    whole = within(int(comparison.ahead.max()), CHANCE)
-    if whole.wins or not useful:
+    if useful in (0, whole.steps):
         return whole
+    if whole.wins:
+        return replace(within(useful, CHANCE), sure=whole.sure, wins=True)
     # That part is picked with hindsight, so it must pass a stricter test.
     part = within(useful, CHANCE / 25)
     return part if part.wins or (part.ratios[part.rival] < 0.5 and not whole.leads) else whole
@@ -73,121 +90,160 @@ def standing(comparison: Comparison, squares: dict[str, Array]) -> Standing:
 
 def _is_steady(gains: Array, chance: float) -> bool:
     """A one-sided t-test on the logarithm of each trial's ratio of errors."""
-    if len(gains) < 3:
+    if len(gains) < FEWEST:
         return False
     margin = scipy.special.stdtrit(len(gains) - 1, 1 - chance) * gains.std(ddof=1)
     return bool(gains.mean() * np.sqrt(len(gains)) > margin)
 
 
-def verdict(comparison: Comparison) -> tuple[tuple[str, ...], float]:
-    """A headline, paragraphs on the states and the outputs, and advice; and the useful horizon."""
+def verdict(comparison: Comparison, train: Trajectories, data: Trajectories | None) -> Verdict:
+    """A headline, paragraphs on the states, the outputs and the start, and advice.
+
+    Doses are left out of ``data`` in turn, unless a second recording is the test.
+    """
     if not (groups := comparison.groups):
-        return ("This model is useless: no channel varies in the test.", "Check the columns."), 0
+        return Verdict(("This model is useless: no channel varies.", "Check the columns."), 0)
     squares = {m: np.nan_to_num(comparison.squares(m) + ROUNDING) for m in comparison.predicted}
 
-    def judged(columns: Array | list[int]) -> Standing:
+    def standing_of(columns: Array | list[int]) -> Standing:
         return standing(comparison, {m: own[:, columns].sum(axis=1) for m, own in squares.items()})
 
-    found, paragraphs = {group: judged(js) for group, js in groups.items()}, []
-    strong: list[str] = []
+    def named(columns: Iterable[int]) -> str:
+        return listed(tuple(dict.fromkeys(comparison.names[j] for j in columns)), most=4)
+
+    found = {group: standing_of(columns) for group, columns in groups.items()}
+    paragraphs, strong = [], []
     for group, columns in groups.items():
         # Channels that cannot stand alone are not recommended on the strength of the others.
-        weak = [j for j in columns if found[group].wins and not judged([j]).wins]
-        weak *= len(weak) < len(columns)
-        names, others = (
-            listed(tuple(comparison.names[j] for j in columns if (j in weak) == side), most=4)
-            for side in (False, True)
-        )
-        strong += [comparison.names[j] for j in columns if found[group].wins and j not in weak]
-        alone = f" It shows no clear lead for {others}." * bool(weak)
-        paragraphs.append(_paragraph(comparison, group, names, found[group]) + alone)
-    headline, advice = _conclusion(comparison, found, tuple(strong))
+        good = [j for j in columns if found[group].wins and standing_of([j]).wins] or [*columns]
+        paragraph = _paragraph(comparison, group, named(good), found[group])
+        if len(good) < len(columns):
+            paragraph += f" It shows no clear lead for {named(np.setdiff1d(columns, good))}."
+        paragraphs.append(paragraph)
+        if found[group].wins:
+            strong += good
+    paragraphs.append(_start(comparison))
+
+    runs, left_out = f"{run_word(comparison.test)}s", None
+    more = f"record more {runs} that differ."
+    if comparison.model.input_names:
+        more = "record for longer, with more changes of the inputs."
+    if strong:
+        advice = f"forecast with the code at the end of the report, for {runs} like these."
+        if doses_of(train) and repeats_conditions(train, comparison.test):
+            advice += f" Keep to the recorded values of {listed(doses_of(train))}."
+        if len(strong) < sum(map(len, groups.values())):
+            headline = f"Use this model for {named(strong)} only."
+        elif all(comparison.linear in each.sure for each in found.values()):
+            headline = "Use this model: it beats every baseline."
+        else:
+            headline = "Use this model: it beats the simple baselines."
+            advice += (
+                f" It is not clearly better than {comparison.linear}, so the system may be linear."
+            )
+    elif any(each.leads for each in found.values()):
+        headline, advice = "Do not rely on this model yet: its lead could be chance.", more
+    elif data and doses_of(data):
+        headline, advice, left_out = _at_new_doses(comparison, data)
+    else:
+        headline, advice = _without_model(comparison, more)
     steps = min((each.steps for each in found.values() if each.wins), default=0)
-    return (headline, *paragraphs, f"Next: {advice}"), steps * comparison.test.dt
+    if not strong:
+        advice += f" For a better model, see “{POOR_FIT}”."
+    return Verdict((headline, *paragraphs, f"Next: {advice}"), steps * comparison.test.dt, left_out)
 
 
 def _paragraph(comparison: Comparison, group: str, names: str, found: Standing) -> str:
-    r2, ratio = comparison.to_frame()[group].map(r2_text), found.ratios[found.rival]
+    ratio = found.ratios[found.rival]
     share = f"{100 * ratio:.2g} %" if ratio > 1e-3 else "under 0.1 %"
-    lead = f"is {share} of that of the best simple forecast, {found.rival}"
     ahead = duration(found.steps * comparison.test.dt, comparison.test.time_unit)
-    if found.wins:
-        limit = ", which is as far as it was tested" * (found.steps == int(comparison.ahead.max()))
-        poor = "" if found.leads else " Still, most of the variation is unexplained."
-        return f"Use it to forecast {names} up to {ahead} ahead{limit}. Its error {lead}.{poor}"
-    if found.leads:
-        count = counted(len(np.unique(comparison.trial)), "independent forecast")
-        return f"Its error for {names} {lead}. With {count} to go by, that lead could be chance."
-    return (
-        f"Do not use it for {names}: it is not clearly better than {found.rival} "
-        f"(r² = {r2[MODEL]}, against {r2.get(found.rival, '0')})."
+    lead = f"{share} of that of the best simple forecast, {found.rival}."
+    r2 = comparison.to_frame()[group].map(r2_text)
+    scores = f"r² = {r2[MODEL]}, against {r2.get(found.rival, '0')}"
+    if not (found.wins or found.leads):
+        return f"Do not use it for {names}: it is not clearly better than {found.rival} ({scores})."
+    if found.steps < comparison.ahead.max():
+        limit = "."
+        lead = f"{lead} That holds for the first {ahead}; whole forecasts have {scores}."
+    else:
+        limit = ", which is as far as it was tested."
+    if not found.wins:
+        count = counted(comparison.trials, "independent forecast")
+        return f"Its error for {names} is {lead} With {count} to go by, that lead could be chance."
+    if not found.leads:
+        lead += " Still, most of the variation is unexplained."
+    use = f"Use it to forecast {names} up to {ahead} ahead{limit}"
+    return f"{use} Its error over all the {group} is {lead}"
+
+
+def _start(comparison: Comparison) -> str:
+    """When the tested forecasts began, in the table's own times, and what they knew."""
+    test, model = comparison.test, comparison.model
+    run, sample = comparison.place(0)
+    began = duration(test.time(run)[sample], test.time_unit)
+    if len(comparison.starts) > len(test):
+        began += ", or later"
+    given = ("the readings until then", *model.input_names, *test.conditions)
+    return f"The forecasts start at {began}, given only {listed(given)}."
+
+
+def _without_model(comparison: Comparison, more: str) -> tuple[str, str]:
+    """The headline and the advice, where the test alone says whether a baseline will do."""
+    scores = comparison.to_frame().drop([MODEL, comparison.linear])
+    best = _simplest(scores)
+    if scores.loc[best].min() >= GOOD and comparison.trials < FEWEST:
+        count = counted(comparison.trials, "independent forecast")
+        return f"Too few tests to tell what will do: {count}.", more
+    # A test far from the training mean flatters every r², so its own variation must be explained.
+    if comparison.centred_r2(best) < GOOD:
+        return _useless(comparison, more)
+    return _recommended(comparison, best, comparison.recipes[best], scores, "In the test")
+
+
+def _at_new_doses(
+    comparison: Comparison, data: Trajectories
+) -> tuple[str, str, pd.DataFrame | None]:
+    """The same from leaving each dose out in turn, and the scores that this gave."""
+    errors, doses = left_out_errors(comparison, data), listed(doses_of(data))
+    more = f"record more values of {doses}, between these."
+    count = errors.shape[1] // len(comparison.groups)
+    if count < FEWEST:
+        return f"Too few values of {doses} to tell what will do at a new one.", more, None
+    scores = left_out_scores(errors)
+    recipes = dict(scores.index)
+    scores = scores.droplevel(1)
+    best = _simplest(scores)
+    if scores.loc[best].min() < GOOD:
+        return *_useless(comparison, more), scores
+    evidence = f"Leaving out {count} settings of {doses} in turn,"
+    return *_recommended(comparison, best, recipes[best], scores, evidence), scores
+
+
+def _simplest(scores: pd.DataFrame) -> str:
+    """The first baseline that no other clearly beats, by the worse of its r²."""
+    errors = np.sqrt(1 - scores.min(axis=1) + ROUNDING)
+    return str(errors.index[np.argmax(CLEARLY * errors <= errors.min())])
+
+
+def _useless(comparison: Comparison, more: str) -> tuple[str, str]:
+    advice = (
+        more if comparison.model.input_names else "sample more often, or measure what else matters."
     )
+    return "This model is useless: a simple guess does as well.", advice
 
 
-def _conclusion(
-    comparison: Comparison, found: dict[str, Standing], strong: tuple[str, ...]
+def _recommended(
+    comparison: Comparison, best: str, recipe: str, scores: pd.DataFrame, evidence: str
 ) -> tuple[str, str]:
-    """The headline, and what to do next. The model is good for the channels ``strong``."""
-    runs, driven = f"{run_word(comparison.test)}s", bool(comparison.model.input_names)
-    if won := [group for group, each in found.items() if each.wins]:
-        advice = f"forecast with the code at the end of the report, for {runs} like these."
-        if len(strong) < sum(len(comparison.groups[group]) for group in won):
-            return f"Use this model for {listed(strong, most=4)} only.", advice
-        if len(won) < len(found):
-            return f"Use this model for the {won[0]} only.", advice
-        if all(comparison.linear in each.sure for each in found.values()):
-            return "Use this model: it beats every baseline.", advice
-        linear = f"It is not clearly better than {comparison.linear}, so the system may be linear."
-        return "Use this model: it beats the simple baselines.", f"{advice} {linear}"
-    more = "for longer, with more changes of the inputs" if driven else f"more {runs} that differ"
-    if any(each.leads for each in found.values()):
-        return "Do not rely on this model yet: its lead could be chance.", f"record {more}."
-    scores = comparison.to_frame().drop([MODEL, comparison.linear]).min(axis=1)
-    best = str(scores.index[np.argmax(scores >= scores.max() - 0.002)])  # the simplest of equals
-    if scores.max() < GOOD:
-        advice = f"record {more}" if driven else "sample more often, or measure what else matters"
-        return "This model is useless: a simple guess does as well.", f"{advice}."
-    alike = best in (CURVE, SHIFTED, NEAREST)
-    vary = f"vary the {runs}' starts or conditions" if alike else "record larger changes"
+    run = run_word(comparison.test)
     logs = tuple(comparison.model.framing.logs)
-    scale = f", working with the logarithm of {listed(logs)}" * bool(logs and best != HOLD)
+    if logs and best not in (HOLD, BETWEEN):
+        recipe += f", working with the logarithm of {listed(logs)}"
+    vary = (
+        "record larger changes" if best in (HOLD, OWN) else f"vary the {run}s' starts or conditions"
+    )
     return (
         f"No model is needed: {best} will do.",
-        f"to forecast a new {runs[:-1]}, {comparison.recipes[best]}{scale}. In the test that gave "
-        f"r² = {r2_text(scores[best])}. To learn more, {vary}.",
+        f"to forecast a new {run}, {recipe}. {evidence} that gave "
+        f"r² = {r2_text(scores.loc[best].min())}. To learn more, {vary}.",
     )
-
-
-def caveats(
-    data: Trajectories, train: Trajectories, comparison: Comparison, slowest: float
-) -> list[str]:
-    """What was left out, and what the scores cannot show. ``slowest`` is in samples."""
-    notes, test, run = [], comparison.test, run_word(data)
-    runs, tested = len(set(data.at_least(2).run_names)), len(set(test.run_names))
-    if runs < 3 and sum(train.lengths) < sum(data.at_least(2).lengths):
-        notes.append(
-            f"With only {counted(runs, run)}, the split is in time: the model learned from the "
-            f"earliest part. The scores may not hold for other {run}s."
-        )
-    elif tested < ENOUGH_RUNS:
-        notes.append(f"The test has only {counted(tested, run)}, and others may fare differently.")
-    if comparison.ahead.max() < slowest:
-        time = duration(round(slowest) * data.dt, data.time_unit)
-        notes.append(
-            f"The slowest change takes about {time}, which is longer than any "
-            "tested forecast. Where the model settles is untested."
-        )
-    if set(settings(train)) & set(settings(test)):
-        notes.append(
-            f"The test {run}s repeat conditions that the model learned from, so the scores say "
-            "nothing about new conditions."
-        )
-    notes += gap_notes(data)
-    missed = np.isnan(np.hstack([np.vstack(data.states), np.vstack(data.outputs)])).mean(axis=0)
-    shares = dict(zip(comparison.names, missed, strict=True)).items()
-    if gaps := tuple(f"{100 * share:.3g} % of {name!r}" for name, share in shares if share):
-        notes.append(f"Only real readings are scored. Blank: {listed(gaps)}.")
-    scored = {comparison.names[j] for columns in comparison.groups.values() for j in columns}
-    if idle := tuple(repr(name) for name, _ in shares if name not in scored):
-        notes.append(f"Constant or never read in the test, and not scored: {listed(idle)}.")
-    return notes

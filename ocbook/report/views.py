@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Iterable
 from html import escape
 from typing import Any
@@ -18,14 +19,13 @@ from ocbook import plots
 from ocbook._base import Array
 from ocbook.models.choices import Choices
 from ocbook.models.forecaster import Forecaster
-from ocbook.plots.canvas import COLOURS, add_legend, choose
+from ocbook.plots.canvas import COLOURS, LONG, add_legend, choose
 from ocbook.plots.forecasts import DASHES, error_panels
 from ocbook.report.assessment import Assessment
 from ocbook.report.comparison import MODEL, Comparison
-from ocbook.report.wording import counted, duration, figures, question, r2_text, run_word
+from ocbook.report.wording import POOR_FIT, figures, r2_text, run_word, with_powers
 
-RANKS = {"best": 0, "typical": 0.5, "worst": 1}
-LONG = 3  # hours; a longer span of seconds is shown in hours
+ROUNDING = re.compile(r"\b\d(\.\d+)?e-(1[3-9]|[2-9]\d)\b")
 
 
 def _show(html: str, text: str) -> None:
@@ -38,11 +38,16 @@ def say(*texts: str, tag: str = "p") -> None:
     """Show each text as an element of this kind."""
     if texts:
         html = "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
+        html = html.replace(f"“{POOR_FIT}”", f'“<a href="#poor-fit">{POOR_FIT}</a>”')
+        html = html.replace(f"<h2>{POOR_FIT}", f'<h2 id="poor-fit">{POOR_FIT}')
         _show(f"<ul>{html}</ul>" if tag == "li" else html, "\n".join(texts))
 
 
-def table(frame: pd.DataFrame, header: bool = True) -> None:
-    """Show every row of a table."""
+def table(frame: pd.DataFrame, header: bool = True, unit: float = 0) -> None:
+    """Show every row of a table. Figures far below their natural ``unit`` are only rounding."""
+    frame = frame.map(
+        lambda cell: 0.0 if isinstance(cell, float) and abs(cell) < 1e-7 * unit else cell
+    )
     with pd.option_context("display.max_colwidth", None):
         html = frame.to_html(border=0, header=header, na_rep="", float_format=figures)
         _show(html, repr(frame))
@@ -62,27 +67,11 @@ def picture(figure: Figure, description: str) -> None:
 
 
 def decisions(choices: Choices) -> None:
-    """Show each choice as a question and its answer, which unfolds to the evidence."""
-    rows = [(question(choice), choice.outcome, choice.reason) for choice in choices]
-    form = "<details><summary>{} <b>{}</b></summary><small>{}.</small></details>"
-    html = "".join(form.format(*map(escape, row)) for row in rows)
-    _show(html, "\n".join(f"{asked} {answer}" for asked, answer, _ in rows))
-
-
-def trial(found: Assessment) -> str:
-    """What the test was, in the table's own times."""
-    comparison, data = found.comparison, found.comparison.test
-    run, sample = comparison.place(0)
-    runs = counted(len(set(data.run_names)), run_word(data))
-    given = ["the inputs"] * bool(data.input_names) + ["the conditions"] * bool(data.conditions)
-    began, span = data.time(run)[sample], found.horizon * data.dt
-    return (
-        f"The test used {counted(len(comparison.rows), 'sample')} of {runs}, which played no part "
-        f"in fitting or choosing. Forecasts began at {duration(began, data.time_unit)}"
-        f"{', or later,' * (len(comparison.starts) > len(data))} and ran for up to "
-        f"{duration(span, data.time_unit)}, knowing only "
-        f"{' and '.join([*given, 'the readings until then'])}."
-    )
+    """Show each decision and its outcome, which unfold to the evidence."""
+    form = "<details><summary>{}: <b>{}</b></summary><small>{}.</small></details>"
+    rows = (map(escape, (each.decision, each.outcome, each.reason)) for each in choices)
+    html = ROUNDING.sub("0", "".join(form.format(*row) for row in rows))
+    _show(with_powers(html), repr(choices))
 
 
 def snippet(
@@ -93,14 +82,16 @@ def snippet(
     usable = np.flatnonzero(np.array(found.data.lengths) >= model.delays)
     windows = model.windows(found.data[usable])
     row = windows.firsts[np.argmax(windows.remaining[windows.firsts])]
-    run, start = usable[np.sum(windows.position[: row + 1] == 0) - 1], windows.position[row]
+    run = usable[np.sum(windows.position[: row + 1] == 0) - 1]
+    start = windows.position[row]
     steps = min(found.horizon, windows.remaining[row])
     names, unit = found.data.run_names, found.data.time_unit
     # Only the first piece of a cut run can be found by its name.
     which = f"runs.run_names.index({names[run]!r})" if names.index(names[run]) == run else run
     times = f"table.index + run.time()[{start}]"
     if unit == "s" and np.ptp(found.data.time(run)) > LONG * 3600:
-        times, unit = f"({times}) / 3600", "h"
+        times = f"({times}) / 3600"
+        unit = "h"
     label = f"time ({unit})" if unit else "time"
     return (
         f"import ocbook as oc\n\nmodel = oc.load({path!r})\n"
@@ -119,9 +110,12 @@ def channel_scores(comparison: Comparison) -> pd.DataFrame:
     columns = {comparison.names[j]: j for js in comparison.groups.values() for j in js}
 
     def error(method: str, name: str) -> float:
-        forecast = comparison.in_user_units(comparison.predicted[method])
-        misses = np.clip(forecast - truth, -1e100, 1e100)[:, columns[name]]
-        return float(np.sqrt(np.nanmean(misses**2)))
+        forecast = comparison.model.framing.unlogged(
+            comparison.predicted[method][:, [columns[name]]], [name]
+        )
+        misses = np.clip(forecast - truth[:, [columns[name]]], -1e100, 1e100)
+        typical = np.sqrt(np.nanmean(misses**2))
+        return float(typical) if typical > 1e-9 * np.nanstd(truth[:, columns[name]]) else 0.0
 
     rivals = scores.head(20).drop(columns=[MODEL, comparison.linear]).idxmax(axis=1).items()
     rows = {
@@ -131,15 +125,22 @@ def channel_scores(comparison: Comparison) -> pd.DataFrame:
     return pd.DataFrame(rows.values(), rows, ["r²", "typical error", "simple baseline's"])
 
 
-def forecasts(comparison: Comparison, rank: str = "worst") -> Figure:
-    """The model's best, typical or worst test forecast, with the leading baselines."""
-    steps, data = np.bincount(comparison.stretch), comparison.test
+def ranked_forecasts(comparison: Comparison) -> dict[str, int]:
+    """The model's best, typical and worst test forecast, as far as those are different ones."""
+    steps = np.bincount(comparison.stretch)
     squares = np.nan_to_num(comparison.squares(MODEL)).sum(axis=1)
     errors = np.bincount(comparison.stretch, squares) / steps
-    ranked = [j for j in np.argsort(errors) if steps[j] >= np.median(steps)]
-    stretch = ranked[round(RANKS[rank] * (len(ranked) - 1))]
+    order = [j for j in np.argsort(errors) if steps[j] >= np.median(steps)]
+    ranks = {order[len(order) // 2]: "typical"} | {order[0]: "best"} | {order[-1]: "worst"}
+    return {ranks[stretch]: stretch for stretch in order if stretch in ranks}
+
+
+def forecasts(comparison: Comparison, rank: str = "worst") -> Figure:
+    """One of the ``ranked_forecasts``, with the leading baselines."""
+    data, stretch = comparison.test, ranked_forecasts(comparison)[rank]
+    steps = np.sum(comparison.stretch == stretch)
     run, start = comparison.place(stretch)
-    piece = data.pieces([(run, max(start - steps[stretch], 0), start + steps[stretch] + 1)])
+    piece = data.pieces([(run, max(start - steps, 0), start + steps + 1)])
     names = tuple(dict.fromkeys(comparison.names))
     shown = [names[j] for j in choose(names, len(data.state_names), None)]
     figure = plots.forecast({}, piece, channels=shown)
@@ -148,7 +149,7 @@ def forecasts(comparison: Comparison, rank: str = "worst") -> Figure:
         for method, style in _styles(comparison):
             values = comparison.predicted[method][comparison.stretch == stretch]
             curve = comparison.in_user_units(values)[:, comparison.names.index(name)]
-            marker = "+" * (len(curve) == 1)
+            marker = "+" if len(curve) == 1 else ""
             ax.plot(piece.time()[-len(curve) :], curve.clip(-1e100, 1e100), marker=marker, **style)
     figure.legends.clear()
     labels = [
@@ -177,5 +178,5 @@ def _styles(comparison: Comparison) -> Iterable[tuple[str, dict[str, Any]]]:
     rival = min(comparison.simple, key=lambda method: np.nansum(comparison.squares(method)))
     methods = MODEL, comparison.linear, rival
     for method, colour, dashes in zip(methods, COLOURS, DASHES, strict=False):
-        width, order = (1.8, 3) if method == MODEL else (1.1, 2.5)
-        yield method, dict(label=method, color=colour, ls=dashes, lw=width, zorder=order)
+        weight = dict(lw=1.8, zorder=3) if method == MODEL else dict(lw=1.1, zorder=2.5)
+        yield method, dict(label=method, color=colour, ls=dashes, **weight)

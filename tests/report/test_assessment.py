@@ -9,11 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 import ocbook as oc
-from ocbook.report import candidates, planning, refitting, views
-from ocbook.report.baselines import CURVE, HOLD, NEAREST, OWN, SHIFTED
-from ocbook.report.candidates import ARX, DMD
-from ocbook.report.comparison import MODEL, compare
-from ocbook.report.wording import condition_kinds, duration, gap_notes
+from ocbook.analysis.baselines import BETWEEN, CURVE, HOLD, NEAREST, OWN, SHIFTED
+from ocbook.report import doses, fits, planning, views
+from ocbook.report.comparison import ARX, DMD, MODEL, compare
+from ocbook.report.notes import finding, gap_notes
+from ocbook.report.wording import condition_kinds, duration, figures, r2_text
 
 LINEAR = oc.Polynomial(1)
 
@@ -22,11 +22,13 @@ LINEAR = oc.Polynomial(1)
 def assess(monkeypatch):
     """The report's steps, with quadratics in place of the slow default dictionary and shooting."""
 
-    def quadratic(train, **options):
-        return oc.fit_direct(train, oc.Polynomial(2), **options)
+    def quadratic(train, dictionary=None, **options):
+        pairs = sum(train.lengths) - len(train)
+        degree = 2 if pairs > 100 and not train.input_names else 1
+        return oc.fit_direct(train, dictionary or oc.Polynomial(degree), **options)
 
-    monkeypatch.setattr(candidates, "fit_direct", quadratic)
-    monkeypatch.setattr(candidates, "NEEDS_NO_SHOOTING", np.inf)
+    monkeypatch.setattr(fits, "fit_direct", quadratic)
+    monkeypatch.setattr(fits, "fit_state_space", quadratic)
     return lambda data, **options: oc.assess(data, progress=False, **options)
 
 
@@ -106,7 +108,7 @@ def test_runs_that_start_alike_are_judged_once_they_differ(assess):
 def test_a_linear_system_needs_only_linear_dmd(assess):
     found = assess(rotation(20))
     assert found.verdict[0] == "Use this model: it beats the simple baselines."
-    assert found.candidates.chosen[DMD] and "may be linear" in found.verdict[-1]
+    assert "may be linear" in found.verdict[-1]
 
 
 def test_a_hidden_state_brings_delays(assess):
@@ -128,26 +130,12 @@ def test_wells_with_doses_take_logarithms_and_keep_replicates_together(assess):
     assert not {*found.train.conditions["dose"]} & {*found.test.conditions["dose"]}
     assert list(found.model.framing.logs) == ["x1"]
     assert found.comparison.trial.max() + 1 == len(found.test) / 2
-    assert "wells" in views.trial(found)
+    assert "well" in found.verdict[-1]
     run, start = found.comparison.place(0)
     own = found.model.predict_from(found.test, start).states[:, 1:]
     misses = own - np.array(found.test.states)[:, start + 1 :]
     typical = views.channel_scores(found.comparison)["typical error"].item()
     assert typical == pytest.approx(np.sqrt(np.mean(misses**2)))
-
-
-def test_a_costlier_model_can_win_on_states_that_are_never_measured_twice_running():
-    runs = rotation(40)
-    sparse = replace(runs, states=np.where(np.arange(20)[:, None] % 5, np.nan, runs.states))
-    judge = candidates.Contest(sparse, sparse, {}, None, False).judge(oc.fit_dynamics(runs), sparse)
-    assert judge.margin > 0.5
-
-
-def test_a_plant_with_a_zero_is_not_taken_for_feedback_and_judged_over_one_step():
-    u = np.repeat(np.random.default_rng(0).normal(size=3150)[3000:], 20)
-    runs = oc.Trajectories(None, lfilter([0, 0.05, 0.03], [1, -1.7, 0.8], u), inputs=u)
-    model = oc.fit_direct(runs, LINEAR, delays=3)
-    assert candidates.Contest(runs, runs, {}, None, False).judge(model, runs).horizon > 20
 
 
 def test_sparse_growth_takes_logarithms_though_a_guess_may_be_negative(assess):
@@ -213,23 +201,24 @@ def test_heaters_are_judged_over_their_time_constant_on_a_second_record(assess, 
 def test_the_saved_model_learns_from_all_the_runs(assess):
     data = rotation(20, noise=0.001)
     found = assess(data)
-    assert_allclose(found.refitted().K, oc.fit_direct(data, LINEAR).K, atol=1e-12)
+    assert_allclose(found.refitted().K, oc.fit_direct(data, oc.Polynomial(2)).K, atol=1e-8)
     assert not np.allclose(found.refitted().K, found.model.K, atol=1e-7)
 
 
 def test_a_network_is_trained_once_and_its_matrices_learn_from_all_the_runs(assess, monkeypatch):
-    fits = []
+    trained = []
 
-    def neural(train, **options):
-        fits.append(oc.fit_direct(train, oc.Neural(6, layers=1, width=12, steps=20), **options))
-        return fits[-1]
+    def neural(train, dictionary=None, **options):
+        if dictionary:
+            return oc.fit_direct(train, dictionary, **options | {"delays": 1})
+        trained.append(oc.fit_direct(train, oc.Neural(6, layers=1, width=12, steps=20), **options))
+        return trained[-1]
 
-    monkeypatch.setattr(candidates, "fit_direct", neural)
-    monkeypatch.setattr(candidates, "NEEDS_NO_DELAYS", np.inf)
+    monkeypatch.setattr(fits, "fit_direct", neural)
     data = oc.systems.Mems.printed().simulate(24, steps=10)
     found = assess(data)
     saved = found.refitted()
-    assert len(fits) == 1 and saved.features == found.model.features == fits[0].features
+    assert len(trained) == 1 and saved.features == found.model.features == trained[0].features
     assert saved.choices.entries[-1].outcome == "fitted again"
     assert oc.forecast_error(saved, data) < oc.forecast_error(found.model, data)
 
@@ -239,9 +228,9 @@ def test_solving_a_least_squares_model_again_gives_least_squares_on_all_the_runs
     data = oc.systems.Mems.printed().simulate(12, inputs=u)
     rest = {"displacement": 0, "velocity": 0, "force": 0}
     half, whole = (oc.fit_direct(runs, LINEAR, automatic=False) for runs in (data[:6], data))
-    assert_allclose(refitting.solved_again(half, data[:6], data, None).K, whole.K, atol=1e-10)
+    assert_allclose(fits.solved_again(half, data[:6], data, None).K, whole.K, atol=1e-10)
     pinned = oc.fit_direct(data[:6], LINEAR, rest=rest)
-    assert_allclose(refitting.solved_again(pinned, data[:6], data, rest).K[:2, 2], 0, atol=1e-10)
+    assert_allclose(fits.solved_again(pinned, data[:6], data, rest).K[:2, 2], 0, atol=1e-10)
 
 
 @pytest.mark.parametrize("delays", [1, 3])
@@ -278,7 +267,7 @@ def test_the_nearest_curve_goes_by_the_conditions():
     model = oc.fit_direct(plates[0], LINEAR)
     alike = [replace(each, states=[np.r_[[[1]], x[1:]] for x in each.states]) for each in plates]
     found = compared(model, model, *alike, 100)
-    assert_allclose(found.predicted[NEAREST], found.values[found.rows])
+    assert_allclose(found.predicted[BETWEEN], found.values[found.rows])
 
 
 def test_no_forecast_sees_a_later_reading():
@@ -324,9 +313,8 @@ def test_the_code_runs_with_conditions_and_with_gaps(assess, tmp_path):
 def test_a_stiffening_plant_gets_a_state_space_model_and_its_code_runs(
     assess, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(candidates, "NEEDS_NO_SHOOTING", 0)
     cubic = partial(oc.fit_state_space, dictionary=oc.Polynomial(3))
-    monkeypatch.setattr(candidates, "fit_state_space", cubic)
+    monkeypatch.setattr(fits, "fit_state_space", cubic)
     u, y = np.repeat(np.random.default_rng(0).uniform(-2, 2, 150), 4), [0.0]
     for push in u[:-1]:
         y.append(0.9 * y[-1] - 0.2 * y[-1] ** 3 + 0.3 * push)
@@ -339,8 +327,8 @@ def test_a_stiffening_plant_gets_a_state_space_model_and_its_code_runs(
 def test_too_little_or_too_much_data_is_refused(assess):
     with pytest.raises(ValueError, match="at least 12"):
         assess(rotation(1, samples=8))
-    with pytest.raises(ValueError, match="limits are 1,000 channels"):
-        assess(oc.Trajectories(np.ones((40, 1001))))
+    with pytest.raises(ValueError, match="limits are 5,000 channels"):
+        assess(oc.Trajectories(np.ones((40, 5001))))
 
 
 def test_the_advice_says_how_to_forecast_without_a_model(assess):
@@ -354,8 +342,7 @@ def test_the_advice_says_how_to_forecast_without_a_model(assess):
     model = oc.fit_direct(train, LINEAR, automatic=False)
     comparison = compared(model, model, train, test, 11)
     assert_allclose(comparison.predicted[NEAREST], np.vstack(shapes[:, 1:] + 5))
-    assert comparison.recipes[NEAREST] == (
-        "copy the recorded curve whose conditions (and then readings) are most like its own, and "
+    assert comparison.recipes[NEAREST].endswith(
         "move the result up or down to match its last reading"
     )
 
@@ -383,3 +370,89 @@ def test_the_snippet_prints_the_well_and_the_hours_of_the_plots(assess, monkeypa
     exec(views.snippet(found.model, found, "model", "read_wells", "plate", {}), {})
     well, _, label, first, *_ = capsys.readouterr().out.splitlines()
     assert (well, label.strip(), first.split()[0]) == ("A1 {'dose': (0.0,)}", "time (h)", "3.25")
+
+
+def induced(doses, seed=0, effect=20, **labels):
+    """A reporter that rises with growth, to a level that saturates with the dose."""
+    random, doses = np.random.default_rng(seed), np.array(doses, dtype=float)
+    rise = 1 / (1 + np.exp(random.normal(5, 0.2, (len(doses), 1)) - np.arange(30) / 3))
+    level = 1 + effect * doses[:, None] / (doses[:, None] + 0.1)
+    x = (0.05 + level * rise) * random.lognormal(0, 0.02, rise.shape)
+    return oc.Trajectories(x[..., None], conditions={"dose": doses, **labels})
+
+
+@pytest.mark.parametrize("levels", [[0, 1], [0, 0.1, 1], [0, 0.05, 0.2, 1]])
+def test_a_few_doses_are_too_few_to_recommend_a_baseline(assess, levels):
+    for seed in range(3):
+        found = assess(induced(levels * 3, seed), seed=seed)
+        assert not found.verdict[0].startswith("No model")
+        assert not found.useful_horizon or "Keep to the recorded values" in found.verdict[-1]
+
+
+@pytest.mark.parametrize(("effect", "unsafe"), [(20, {CURVE, HOLD}), (0, {HOLD})])
+def test_leaving_doses_out_shows_whether_they_matter(effect, unsafe):
+    data = induced([0, 0.01, 0.03, 0.1, 0.3, 1] * 8, effect=effect)
+    model = oc.fit_direct(data, LINEAR, log=True)
+    errors = doses.left_out_errors(compared(model, model, data, data, 29), data)
+    assert {CURVE, HOLD} - {method for method, _ in doses.left_out_scores(errors).index} == unsafe
+    # By hand, for the dose of 0.1: its neighbours are 0.03 and 0.3, on a nearly logarithmic scale.
+    x, dose = np.array(data.states), np.array(data.conditions["dose"])
+    between = 0.476 * x[dose == 0.03].mean(axis=0) + 0.524 * x[dose == 0.3].mean(axis=0)
+    by_hand = np.sum(np.log(x[dose == 0.1] / between)[:, 1:] ** 2) / np.log(x).var()
+    assert errors.loc[BETWEEN].iloc[0, 2] == pytest.approx(by_hand, rel=0.03)
+
+
+def test_a_test_far_from_the_training_mean_does_not_flatter_holding(assess):
+    random = np.random.default_rng(0)
+    level = np.repeat([0, 0, 0, 30], 150) + lfilter([1], [1, -0.9], random.normal(size=600))
+    found = assess(oc.Trajectories(level), horizon=30)
+    assert found.to_frame().loc[HOLD, "states"] > 0.9
+    assert not found.verdict[0].startswith("No model")
+
+
+@pytest.mark.parametrize("labels", [range(24), np.arange(24) // 1.5])
+def test_labels_that_training_cannot_all_have_are_set_aside(assess, labels):
+    columns = {"sample": [f"s{label}" for label in labels], "strain": ["wt"] * 12 + ["m"] * 12}
+    found = assess(induced([0, 0.01, 0.05, 0.1, 0.5, 1] * 4, **columns))
+    assert "'sample' was set aside" in found.notes[0]
+    assert list(found.data.conditions) == ["dose", "strain"]
+    assert np.isfinite(found.refitted().predict_from(found.data).states).all()
+
+
+def test_a_few_strains_in_tight_replicates_are_all_trained_on(assess):
+    x = np.repeat(rotation(3).states, 4, axis=0)
+    found = assess(
+        oc.Trajectories(x, conditions={"strain": np.repeat(list("abc"), 4)}).with_noise(0.01)
+    )
+    assert set(found.train.conditions["strain"]) == {"a", "b", "c"}
+
+
+def test_the_verdict_names_channels_and_the_start_and_quotes_its_table(assess):
+    x = np.array(rotation(40, 30).states)
+    noise = np.random.default_rng(0).normal(size=(40, 30, 1))
+    found = assess(oc.Trajectories(x, noise, 0.5, time_unit="h"), start=4)
+    assert found.verdict[0] == "Use this model for x1, x2 only."
+    assert f"r² = {r2_text(found.to_frame().loc[MODEL, 'outputs'])}," in found.verdict[2]
+    assert found.verdict[3].startswith("The forecasts start at 2 h,")
+    assert "“My fit is poor”" in assess(oc.Trajectories(noise)).verdict[-1]
+
+
+@pytest.mark.parametrize("runs", [1, 2, 3, 4, 9])
+def test_no_forecast_is_drawn_twice(runs):
+    data = rotation(runs, noise=0.1)
+    model = oc.fit_direct(rotation(9), LINEAR)
+    ranked = views.ranked_forecasts(compared(model, model, data, data, 100))
+    assert len(set(ranked.values())) == len(ranked) == min(runs, 3) and "worst" in ranked
+
+
+def test_figures_and_warnings_are_written_for_a_reader():
+    assert [figures(2.624e-7), figures(-1234.5), figures(-0.0)] == ["2.62 × 10⁻⁷", "−1,230", "0"]
+    warning = "Input 'flow_rate' never varied. Fit with delays=3. See oc.score."
+    assert finding(warning) == "Input 'flow_rate' never varied."
+
+
+def test_more_than_a_thousand_genes_are_taken():
+    random = np.random.default_rng(0)
+    genes = np.array(rotation(16, 8).states) @ random.normal(size=(2, 1100))
+    data = oc.Trajectories(genes, state_names=[f"g{j}" for j in range(1100)]).with_noise(0.05)
+    assert oc.assess(data, progress=False).to_frame().loc[MODEL, "states"] > 0.95

@@ -1,0 +1,52 @@
+"""Which baseline will do at a dose that was not recorded: leave each dose out in turn."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from ocbook.analysis.baselines import BETWEEN, MEAN, baseline_forecasts, readings_of
+from ocbook.data.subsets import at_random
+from ocbook.data.trajectories import Trajectories
+from ocbook.report.comparison import Comparison, forecast_starts
+from ocbook.report.planning import doses_of, settings
+
+MOST_LEFT_OUT = 16  # settings of the conditions: more cost time, and change little
+TOLERATED = 1.5  # times the error of interpolating, at any one dose
+
+
+def left_out_errors(comparison: Comparison, data: Trajectories) -> pd.DataFrame:
+    """Each recipe's squared error (rows) at each setting that has a lower and a higher dose.
+
+    The settings are the columns, once for the states and once for the outputs.
+    """
+    model, horizon = comparison.model, int(comparison.ahead.max())
+    data = data.at_least(model.delays)
+    doses = np.transpose([data.conditions[name] for name in doses_of(data)])
+    is_inner = ((doses.min(axis=0) < doses) & (doses < doses.max(axis=0))).any(axis=1)
+    setting = pd.factorize(pd.Series(settings(data)))[0]
+    errors = {}
+    for left_out in at_random(np.unique(setting[is_inner]), MOST_LEFT_OUT):
+        known, test = data[setting != left_out], data[setting == left_out]
+        windows = model.windows(test)
+        if not len(windows.origins):
+            continue
+        starts = forecast_starts(windows, horizon)
+        lengths = np.minimum(windows.remaining[starts], horizon)
+        rows = np.concatenate(
+            [start + 1 + np.arange(n) for start, n in zip(starts, lengths, strict=True)]
+        )
+        forecasts = baseline_forecasts(model, known, test, windows, starts, horizon)
+        misses = (np.array([*forecasts.values()]) - readings_of(windows)[rows]) / comparison.scale
+        for group, columns in comparison.groups.items():
+            squares = np.nansum(misses[..., columns] ** 2, axis=(1, 2))
+            errors[group, left_out] = pd.Series(squares, forecasts)
+    return pd.DataFrame(errors)
+
+
+def left_out_scores(errors: pd.DataFrame) -> pd.DataFrame:
+    """The r² by group of each baseline's best recipe that is never far worse than interpolating."""
+    safe = errors[(errors <= TOLERATED**2 * errors.loc[BETWEEN].iloc[0]).all(axis=1)]
+    totals = safe.T.groupby(level=0, sort=False).sum().T
+    scores = 1 - totals / errors.loc[MEAN].iloc[0].groupby(level=0, sort=False).sum()
+    return scores.loc[scores.min(axis=1).groupby(level=0, sort=False).idxmax()]

@@ -1,0 +1,116 @@
+"""The report's calls of the automatic fits, and the fit of their result to all the data."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ocbook.analysis.scores import forecast_error
+from ocbook.choosing.direct import fit_direct
+from ocbook.choosing.state_space import fit_state_space
+from ocbook.data.trajectories import Trajectories
+from ocbook.data.windows import Windows
+from ocbook.dictionaries import Polynomial
+from ocbook.fitting.constraints import resting
+from ocbook.fitting.least_squares import lifted, moved, solve
+from ocbook.fitting.samples import Samples
+from ocbook.models.choices import Choice, Choices
+from ocbook.models.forecaster import Forecaster
+from ocbook.models.koopman import Model
+from ocbook.report.comparison import ROUNDING
+from ocbook.report.planning import ENOUGH_RUNS
+
+SMALL_ERROR = 2e-3  # in training variances: below it, a window is more burden than gain
+Options = dict[str, Any]  # of fit_direct, less those left at their defaults
+
+
+def linear(train: Trajectories, options: Options, delays: Any = 1) -> Model:
+    """A linear model, whose warnings nobody needs."""
+    with warnings.catch_warnings(action="ignore"):
+        return fit_direct(train, Polynomial(1), delays=delays, **options)
+
+
+def linear_with_window(
+    train: Trajectories, validation: Trajectories, test: Trajectories, options: Options
+) -> Model:
+    """The linear model with the best window, or with none if gaps leave no whole one to score."""
+    model = linear(train, options | {"validation": validation}, "auto")
+    whole = (Windows.of(runs, framing=model.framing) for runs in (validation, test))
+    if all(len(model.view(windows).firsts) for windows in whole):
+        return model
+    return linear(train, options)
+
+
+def automatic(
+    train: Trajectories, validation: Trajectories, options: Options, windowed: Model
+) -> tuple[Forecaster, list[warnings.WarningMessage]]:
+    """The default fit that suits these runs, and its warnings.
+
+    It gets a window if the ``windowed`` linear model forecasts better than it does without one.
+    """
+    is_record = train.input_names and (train.stand_in or len(train) < ENOUGH_RUNS)
+    is_framed = train.conditions or "start" in options  # which fit_state_space cannot take
+    fit: Any = fit_state_space if is_record and not is_framed else fit_direct
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        # A window costs the user nothing where forecasts start late, or need one anyway.
+        if windowed.delays == 1 or not (train.stand_in or "start" in options):
+            model = fit(train, validation=validation, delays=1, **options)
+            runs = validation.at_least(windowed.delays)
+            error = forecast_error(model, runs.between(windowed.delays - 1))
+            if windowed.delays == 1 or error < max(forecast_error(windowed, runs), SMALL_ERROR):
+                return model, caught
+            caught.clear()
+        return fit(train, validation=validation, delays="auto", **options), caught
+
+
+def refitted(
+    scored: Forecaster, train: Trajectories, data: Trajectories, options: Options
+) -> Forecaster:
+    """A model of ``train`` fitted again to all of ``data``, unless that goes wrong."""
+    runs = data.at_least(max(scored.delays, 2))
+    allowed = 2  # times its old error: one fitted to single steps may forecast a little worse
+    again: Forecaster | None
+    with warnings.catch_warnings(action="ignore"):  # they have been given once
+        if not isinstance(scored, Model):
+            delays = "auto" if scored.delays > 1 or data.stand_in else 1
+            again = fit_state_space(runs, delays=delays, **options)
+        elif any(map(len, scored.features)):
+            again = solved_again(scored, train, runs, options.get("rest"))
+            allowed = 1  # a mere correction must do no harm
+        else:
+            again = linear(runs, options, scored.delays)
+    model, outcome = scored, "left as scored"
+    reason = "There are too few complete samples to solve it again, or it would grow faster"
+    if again is not None:
+        before, after = (
+            forecast_error(each, runs.at_least(each.delays)) for each in (scored, again)
+        )
+        reason = f"Error on all the data: as scored {before:.3g}; fitted again {after:.3g}"
+        if after <= allowed * before + ROUNDING:
+            model, outcome = again, "fitted again"
+    anew = {choice.decision for choice in model.choices}
+    kept = (choice for choice in scored.choices if choice.decision not in anew)
+    last = Choice("all the data", outcome, reason)
+    return replace(model, choices=Choices((*kept, *model.choices, last)))
+
+
+def solved_again(
+    model: Model, train: Trajectories, data: Trajectories, rest: Mapping[str, float] | None
+) -> Model | None:
+    """The same observables, with the matrices ``moved`` from ``train`` to all the data."""
+    channels = model.state_channels, model.output_channels, model.input_channels
+    solutions = []
+    for runs in (train, data):
+        windows = model.windows(runs.at_least(model.delays))
+        if len(windows.pairs) < 2 * model.size:
+            return None
+        samples = Samples(windows, *channels, model.dt, model.time_unit)
+        found = solve(samples, model.features, lifted(samples, model.features, windows.rows))
+        solutions.append(samples.model(resting(samples, found, rest) if rest else found))
+    again = moved(model, *solutions)
+    before, after = (np.abs(each.eigenvalues).max() for each in (model, again))
+    return again if after <= before + 1e-9 else None
