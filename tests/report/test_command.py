@@ -75,7 +75,7 @@ def test_the_saved_model_is_the_system(report):
 def test_the_page_stands_alone_and_names_stay_text(report):
     page = BeautifulSoup((report[1] / "report.html").read_bytes(), "html.parser")
     assert not page.select("script, link, iframe, i, a:not([href^='#'])")
-    assert [image["src"][:15] for image in page.select("img")] == ["data:image/png;"] * 7
+    assert [image["src"][:15] for image in page.select("img")] == ["data:image/png;"] * 8
     assert all("No description" not in image["alt"] for image in page.select("img"))
     assert page.h1.text == "Report on {runs} & 'more'.csv"
     cells = {cell.text for cell in page.select("th, td")}
