@@ -48,8 +48,8 @@ def conditions(
 
     Each combination of labels has a colour, which darkens as the dose rises. Points are the means
     of replicates, and bars their standard deviations. The growth rate is the steepest slope of the
-    logarithm over an eighth of the run, so subtract any blank first. Noise raises it. Without a dose, the labels
-    take its place.
+    logarithm over an eighth of the run, so subtract any blank first. Noise raises it. Without a
+    dose, the labels take its place.
 
     Args:
         model: Its forecasts at doses between those recorded are drawn as lines. They start from
