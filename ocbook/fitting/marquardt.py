@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -17,11 +17,29 @@ from ocbook._base import Array
 
 Layers = list[Array]  # each holds its weights, then its biases as a last row
 Tape = list[list[Array]]
-Normal = tuple[Array, Callable[[Array], Array]]  # JᵀJ, and the map from r to Jᵀr
 STEPS, PATIENCE = 60, 15
 MOST_DAMPING = 1e4
 BENDS = 3  # of a step: they cost little beside J, and cut a network's final error a thousandfold
 SHARPEST = 0.5  # a bend longer than this share of its step has left the valley
+
+
+class Bordered(NamedTuple):
+    """JᵀJ where the shared unknowns are followed by groups that no misfit joins to one another.
+
+    Attributes:
+        shared, own, cross: (shared, shared), (groups, size, size) and (groups, size, shared).
+    """
+
+    shared: Array
+    own: Array
+    cross: Array
+
+    def trace(self) -> float:
+        """That of the shared part."""
+        return float(self.shared.trace())
+
+
+Normal = tuple[Array | Bordered, Callable[[Array], Array]]  # JᵀJ, and the map from r to Jᵀr
 
 
 def marquardt(
@@ -54,22 +72,22 @@ def marquardt(
         if stalled or len(errors) > steps or not np.isfinite(error):
             return
         (curvature, pull), count = normal(tape), len(misfit)
-        curvature, decay = curvature / count, np.full(len(weights), prior * error / count)
+        decay = np.full(len(weights), prior * error / count)
         slope = pull(misfit) / count - decay * weights
         while damping < MOST_DAMPING:
-            damped = curvature + np.diag(damping + decay)
-            step = _solve(damped, slope)
+            solve = _solver(curvature, count * (damping + decay))
+            step = count * solve(slope)
             misfit, tape = attempt(trial := weights + step)
             for _ in range(bends):
                 if not np.isfinite(_mean_square(misfit)):
                     break
                 held_back = decay * trial + damping * (trial - weights)
-                bend = _solve(damped, pull(misfit) / count - held_back)
+                bend = solve(pull(misfit) - count * held_back)
                 if np.linalg.norm(bend) >= SHARPEST * np.linalg.norm(step):
                     break
                 misfit, tape = attempt(trial := trial + bend)
             if _mean_square(misfit) + decay @ trial**2 < error + decay @ weights**2:
-                weights, damping = trial, max(damping / 3, 1e-13 * curvature.trace())
+                weights, damping = trial, max(damping / 3, 1e-13 * curvature.trace() / count)
                 break
             damping *= 3
 
@@ -84,12 +102,31 @@ def _mean_square(misfit: Array) -> float:
         return float(np.mean(misfit**2))
 
 
-def _solve(curvature: Array, slope: Array) -> Array:
-    """The step. None is taken where rounding or overflow spoils the curvature."""
+def _solver(curvature: Array | Bordered, diagonal: Array) -> Callable[[Array], Array]:
+    """From a slope to its step. None is taken where rounding or overflow spoils the curvature."""
     try:
-        return scipy.linalg.cho_solve(scipy.linalg.cho_factor(curvature), slope)
+        if isinstance(curvature, Bordered):
+            return _eliminating(curvature, diagonal)
+        factor = scipy.linalg.cho_factor(curvature + np.diag(diagonal), overwrite_a=True)
     except ValueError:  # which includes LinAlgError
-        return np.zeros_like(slope)
+        return np.zeros_like
+    return lambda slope: scipy.linalg.cho_solve(factor, slope, check_finite=False)
+
+
+def _eliminating(curvature: Bordered, diagonal: Array) -> Callable[[Array], Array]:
+    """The same by a Schur complement, at a cost that grows only linearly with the groups."""
+    groups, size, shared = curvature.cross.shape
+    own = curvature.own + diagonal[shared:].reshape(groups, size, 1) * np.eye(size)
+    whiten = np.linalg.inv(np.linalg.cholesky(own))
+    cross = (whiten @ curvature.cross).reshape(groups * size, shared)
+    solve_shared = _solver(curvature.shared - cross.T @ cross, diagonal[:shared])
+
+    def solve(slope: Array) -> Array:
+        whitened = (whiten @ slope[shared:].reshape(groups, size, 1)).ravel()
+        step = solve_shared(slope[:shared] - whitened @ cross)
+        return np.append(step, (whitened - cross @ step).reshape(groups, 1, size) @ whiten)
+
+    return solve
 
 
 def random_layers(sizes: list[int], generator: np.random.Generator) -> Layers:
