@@ -125,7 +125,8 @@ def search(
     longest = longest_window(settings, train, validation)
     judge = judge_of_models(train, validation, longest, common_framing(settings, train))
 
-    errors, seconds = np.full((2, len(labels), seeds), np.inf)
+    errors = np.full((len(labels), seeds), np.inf)
+    seconds = np.full(errors.shape, np.inf)
     sizes = np.zeros(errors.shape, dtype=int)
     reasons = np.full(errors.shape, "", dtype=object)
     models: dict[tuple[int, int], Stepping] = {}

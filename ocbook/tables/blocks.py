@@ -15,11 +15,12 @@ import pandas as pd
 
 from ocbook.tables import grids, layouts
 from ocbook.tables.captions import CLOCK, TEMPERATURE, TIME, titles_above, without_time
-from ocbook.tables.cells import NUMBER
+from ocbook.tables.cells import MISSING, NUMBER
 from ocbook.tables.header import TIME_HEADING
 from ocbook.tables.positions import LEAD, Lines, as_table, filled, grid_corners, well_name
 
 PREAMBLE = 200  # the lines above a block that may name it
+UNIT = re.compile(r"[(\[](m?s|sec|min|h|hr)[)\]]")
 LABELS = re.compile(r"(?i)channel|wavelength|label")
 NO_READING = re.compile(r"(?i)cycle|kinetic|read|plate|barcode|date|c?o2|humid|index|unnamed")
 
@@ -34,6 +35,7 @@ class Block:
         time, labels, readings: The cells, indexed by row number, or by column number if
             ``sideways``. A label is the channel that a read names for itself, if any.
         others: The headings of columns that look like readings, but name no well.
+        untimed: The rows just before or after the reads that look like reads, but have no time.
         row: Where it starts.
     """
 
@@ -43,6 +45,7 @@ class Block:
     labels: pd.Series
     readings: pd.DataFrame
     others: list[str]
+    untimed: list[int]
     row: int
     sideways: bool = False
 
@@ -131,8 +134,9 @@ def _sideways_extent(lines: Lines, wells: list[int], at: int) -> tuple[int, int]
     """The lines of times and labels above the first well, and all the rows of readings below."""
     top = at
     while top > max(at - 2 * LEAD, 0) and wells[top - 1] != wells[at]:
-        above, below = lines[top - 1][1], lines[top][1]
-        if not _is_series(above) and not LEAD <= len(filled(above)) >= len(filled(below)) - 1:
+        above = filled(lines[top - 1][1])
+        as_wide = len(above) >= max(LEAD, len(filled(lines[top][1])) - 1)
+        if not _is_series(above) and not as_wide:
             break
         top -= 1
     stop = at + 1
@@ -167,7 +171,8 @@ def _block(lines: Lines, above: Lines) -> Block | None:
     # Notes may interrupt the reads. They end at two lines with no time, after the last full read.
     counts = table[wells].ne("").sum(axis=1).to_numpy()
     last = max(k for k in range(len(table)) if timed[k] and 2 * counts[k] > counts[first] - 1)
-    stop = next((k for k in range(last, len(table)) if not timed[k : k + 2].any()), None)
+    stop = next(k for k in range(last, len(table) + 1) if not timed[k : k + 2].any())
+    untimed = [table.index[k] for k in (first - 1, stop) if _lost_its_time(table, k, wells)]
     table = table.iloc[first:stop]
     reads = table[timed[first:stop]]
 
@@ -175,8 +180,7 @@ def _block(lines: Lines, above: Lines) -> Block | None:
     labels = pd.Series("", table.index, object)
     for k in reversed(table.columns.difference([*wells, clock[0]])):
         heading = "".join(header[k : k + 1])
-        cells = filled(reads[k].tolist())
-        numeric = 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(reads)
+        numeric = _mostly_numbers(reads[k].tolist())
         if k < wells[0] and (LABELS.match(heading) or reads[k].iloc[0][:1].isalpha()):
             labels = table[k].map(lambda cell: without_time(cell)[0])
         elif numeric and not _is_ancillary(heading) and (heading or k > wells[0]):
@@ -184,7 +188,22 @@ def _block(lines: Lines, above: Lines) -> Block | None:
     readings = table[wells].set_axis([well_name(header[k]) for k in wells], axis=1)
     time = table[clock[0]].rename(clock[1])
     header = header[: max(k + 1 for k, cell in enumerate(header) if cell)]
-    return Block(titles_above(above, header), header, time, labels, readings, others, lines[0][0])
+    titles = titles_above(above, header)
+    return Block(titles, header, time, labels, readings, others, untimed, lines[0][0])
+
+
+def _lost_its_time(table: pd.DataFrame, k: int, wells: list[int]) -> bool:
+    """Whether a line holds readings, and no word such as 'Mean' or 'Dose' explains them."""
+    if k not in range(len(table)):
+        return False
+    cells = table.iloc[k].tolist()
+    words = [cell for cell in cells[: wells[0]] if re.fullmatch(r"[^\d#]+", cell)]
+    explained = any(word not in (*MISSING, "inf") for word in words)
+    return _mostly_numbers([cells[j] for j in wells]) and not explained
+
+
+def _mostly_numbers(cells: list[str]) -> bool:
+    return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def _clock(opening: pd.DataFrame, wells: list[int]) -> tuple[int, str] | None:
@@ -197,8 +216,9 @@ def _clock(opening: pd.DataFrame, wells: list[int]) -> tuple[int, str] | None:
         cells = opening[k].tolist()
         times = [cell for cell in cells[1:] if TIME.fullmatch(cell)]
         texts = filled(cells[: cells.index(times[0], 1)]) if times else []
-        headings = [text for text in texts if TIME_HEADING.match(text)]
-        counts = times[:3] == ["1", "2", "3"][: len(times)]
+        headings = [text for text in texts if TIME_HEADING.match(text) or UNIT.search(text)]
+        called_time = any("time" in heading.lower() for heading in headings)
+        counts = times[:3] == ["1", "2", "3"][: len(times)] and not called_time
         if times and headings:
             found.append((counts, 0, k, headings[0]))
         elif times and k < wells[0] and CLOCK.fullmatch(times[0]):

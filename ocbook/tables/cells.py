@@ -119,7 +119,8 @@ def refuse(column: pd.Series, wrong: ArrayLike, fault: str, remedy: str) -> None
     cells = column[np.asarray(wrong, dtype=bool)]
     if len(cells):
         if loose(cells.iloc[0]) == loose(column.name):
-            fault, remedy = "starts a second header", PASTED
+            fault = "starts a second header"
+            remedy = PASTED
         more = f" ({len(cells):,} such cells)" if len(cells) > 1 else ""
         raise ValueError(
             f"Row {cells.index[0]} of column {column.name!r} holds {str(cells.iloc[0])[:60]!r}, "

@@ -60,13 +60,17 @@ def load_driven(name: str) -> dict[str, Trajectories]:
 
     table = pd.read_csv(driven_file(name))
     if name == "tanks":
-        dt, names, parts = 4.0, ["pump", "level"], {"train": "Est", "test": "Val"}
+        dt = 4.0
+        names = ["pump", "level"]
+        parts = {"train": "Est", "test": "Val"}
         records = {key: table[[f"u{part}", f"y{part}"]] for key, part in parts.items()}
     elif name == "wiener_hammerstein":
-        dt, names = 1 / 51200, ["u", "y"]
+        dt = 1 / 51200
+        names = ["u", "y"]
         records = {key: table.iloc[rows, :2] for key, rows in WIENER_HAMMERSTEIN_ROWS.items()}
     else:
-        dt, names = 1 / 610.35, ["V1", "V2"]
+        dt = 1 / 610.35
+        names = ["V1", "V2"]
         records = {key: table[names][rows] for key, rows in SILVERBOX_ROWS.items()}
     named = {key: record.set_axis(names, axis=1) for key, record in records.items()}
     return {

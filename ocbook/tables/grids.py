@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from math import gcd
 from string import ascii_uppercase
 
@@ -23,18 +23,23 @@ def unrolled(lines: Lines) -> Lines:
     end = 0  # of the last grid
     title = time = ""
     for at, (_, header) in enumerate(lines):
-        if at < end or not (spans := _numbered_spans(header)):
+        spans = _numbered_spans(header) if at >= end else []
+        if not spans or at + 1 == len(lines):
             continue
-        if not (body := [*_body(lines, at, spans[0])]):
-            continue
-        if any(map(is_row, body[0][1][: spans[0].start])):
+        above = lines[max(end, at - LEAD) : at]
+        if any(map(is_row, lines[at + 1][1][: spans[0].start])):
+            body = [*_body(lines, at, spans[0], lettered=True)]
             if at - end > LEAD:
                 title = time = ""
-            title, time = _caption(lines[max(end, at - LEAD) : at + 1], spans[0], title, time)
+            title, time = _caption([*above, lines[at]], spans[0], title, time)
             reads += _lettered(body, header, spans[0], title, time)
+        elif any(map(TIME.fullmatch, header[: spans[0].start])):
+            continue  # a read, whose values happen to count up
         else:
-            titles = titles_above(lines[max(end, at - LEAD) : at], header) or [""]
-            titles = [titles[-1]] * (len(spans) - len(titles)) + titles[-len(spans) :]
+            body = [*_body(lines, at, spans[0], lettered=False)]
+            titles = titles_above(above, header)[-len(spans) :] or [""]
+            if len(titles) < len(spans):
+                titles = titles[-1:] * len(spans)
             for span, name in zip(spans, titles, strict=True):
                 reads += _unlettered([lines[at], *body], span, name)
         end = at + 1 + len(body)
@@ -46,7 +51,7 @@ def unrolled(lines: Lines) -> Lines:
 def _numbered_spans(header: list[str]) -> list[range]:
     """The places of each 1, 2, 3, … in a line that numbers the columns of grids side by side."""
     first = next((k for k, cell in enumerate(header[: LEAD + 1]) if cell.isdecimal()), 0)
-    if not first or any(is_row(cell) or TIME.fullmatch(cell) for cell in header[:first]):
+    if not first or any(map(is_row, header[:first])):
         return []
     spans: list[range] = []
     for k, cell in enumerate(header):
@@ -59,19 +64,17 @@ def _numbered_spans(header: list[str]) -> list[range]:
     return spans if min(map(len, spans)) > 1 else []
 
 
-def _body(lines: Lines, at: int, span: range) -> Iterator[tuple[int, list[str]]]:
-    """The lines of a grid start with a row's letter, with their read's time, or with nothing."""
+def _body(lines: Lines, at: int, span: range, lettered: bool) -> Iterator[tuple[int, list[str]]]:
+    """The lines of a grid start with a row's letter or their read's time, or with nothing."""
     header = lines[at][1]
-    for row, cells in lines[at + 1 :]:
+    for (row, cells), (_, below) in pairwise([*lines[at + 1 :], (0, [])]):
         front = filled(cells[: span.start])
-        if not front:
-            belongs = cells[span.start : span.stop] != header[span.start : span.stop]
-        else:
-            timed = bool(_time(cells, header, span)) and len(filled(cells)) > 1
-            belongs = timed or any(map(is_row, front))
-        if not belongs:
+        if cells[span.start : span.stop] == header[span.start : span.stop] and not front:
             return
-        yield row, cells
+        if not front or (any(map(is_row, front)) if lettered else _time(cells, header, span)):
+            yield row, cells
+        elif lettered or len(filled(cells)) > span.start or not _time(below, header, span):
+            return  # otherwise it is a short note between two reads
 
 
 def _time(cells: list[str], header: list[str], span: range) -> str:

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ocbook.tables.cells import NUMBER, blank
-from ocbook.tables.header import TIME_HEADING, Rows, loose
+from ocbook.tables.header import Rows, loose
 
 INTERVAL = r"(x_?|time)?increment|delta_?[xt]|(sampl(e|ing)|time)(interval|period|step)|dt|[tx]inc"
 RATE = r"(sampl(e|ing)|scan)_?(rate|frequency).*|interval.*"  # these are of no sure unit
+COUNTER = r"[xnik#]|(sample|point|scan|record|row|seq(uence)?|index|count)?s?_?(#|n[or]\.?|number)?"
 START = r"start|x0|t0"
 
 
@@ -24,8 +25,8 @@ def stated_times(column: pd.Series, head: Rows) -> pd.Series:
         count = column.index.to_numpy() - column.index[0]
     else:
         count = pd.to_numeric(column, errors="coerce").to_numpy(float)
-        is_time = TIME_HEADING.match(str(column.name)) or re.search(r"[(\[]", str(column.name))
-        if is_time or len(count) < 2 or (count % 1).any() or np.median(np.diff(count)) != 1:
+        counts = len(count) > 1 and not (count % 1).any() and np.median(np.diff(count)) == 1
+        if not counts or not re.fullmatch(COUNTER, loose(column.name)):
             return column
     if not interval or not _number(interval[1]) > 0:
         name, value = setting

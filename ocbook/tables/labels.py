@@ -29,7 +29,8 @@ def carried_down(column: pd.Series) -> pd.Series:
 
     Under a value that is anywhere followed by another, an empty cell is an omission, and stays.
     """
-    empty, rows = blank(column, ("",)).to_numpy(), np.arange(len(column))
+    empty = blank(column, ("",)).to_numpy()
+    rows = np.arange(len(column))
     above = np.maximum.accumulate(np.where(empty, 0, rows))
     followed = column.iloc[:-1][~empty[:-1] & ~empty[1:]]
     omitted = column.iloc[above].isin(followed)
@@ -46,7 +47,8 @@ def run_names(written: pd.Series) -> pd.Series:
 
 def refuse_unnamed_runs(written: pd.Series, time: Array) -> None:
     """A name holds for the empty cells below it only while the clock keeps its direction."""
-    steps, unnamed = np.diff(time), blank(written, ("",)).iloc[1:]
+    steps = np.diff(time)
+    unnamed = blank(written, ("",)).iloc[1:]
     if unnamed.any():
         turns = unnamed & (steps * np.median(steps[unnamed]) <= 0)
         require_filled(

@@ -108,7 +108,10 @@ def _table(lines: Lines) -> list[pd.Series]:
     for top, header in enumerate(rows.head(20).to_numpy()):
         body = rows.iloc[top + 1 :]
         place = {loose(cell).replace("column", "col"): k for k, cell in enumerate(header) if cell}
-        keys = {k: body[k] for _, k in sorted(place.items(), key=lambda p: "well" not in p[0])}
+        # Samples may be called S1 and media M9, so try first the column that comes nearest to A1.
+        least = {k: min(filter(None, map(well_name, body[k])), default="") for k in place.values()}
+        order = sorted(place, key=lambda name: ("well" not in name, least[place[name]]))
+        keys = {place[name]: body[place[name]] for name in order}
         if {"row", "col"} <= place.keys():
             keys[place["row"]] = body[place["row"]] + body[place["col"]]
         for key, cells in keys.items():

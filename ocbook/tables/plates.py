@@ -52,17 +52,20 @@ def load_plate(plate: str, *, raw: bool = False) -> Trajectories:
     table = pd.read_csv(plate_file(plate))
     # The two plates order their blocks of readings differently.
     blocks = [table.filter(like=f"({name})").to_numpy(float) for name in (*REPORTERS, "OD")]
-    dt, readings = np.diff(blocks[0][0]).mean(), np.stack(blocks, axis=-1)[1:]
+    dt = np.diff(blocks[0][0]).mean()
+    readings = np.stack(blocks, axis=-1)[1:]
     wells = list(table.iloc[1:, :5].itertuples(index=False))
     names = [f"{row}{column:.0f} {device} {dose}" for device, _, column, row, dose in wells]
-    channels, conditions = [*REPORTERS, "OD"], None
+    channels = [*REPORTERS, "OD"]
+    conditions = None
     if raw:
         conditions = {"device": [well[0] for well in wells]}
         for signal in ("C6", "C12"):
             doses = (well[4].split("=") for well in wells)
-            conditions[signal] = [float(dose) * (name == signal) for name, dose in doses]
+            conditions[signal] = [float(dose) if name == signal else 0.0 for name, dose in doses]
     else:
-        readings, channels = np.log(readings), [f"log {name}" for name in channels]
+        readings = np.log(readings)
+        channels = [f"log {name}" for name in channels]
     states = slice(None if raw else -1)
     return Trajectories(
         readings[..., states],

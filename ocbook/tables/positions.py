@@ -25,7 +25,8 @@ def grid_corners(lines: Lines, at: int) -> list[int]:
     """Where the line ``at`` starts to number a plate's columns, with a row's letter below."""
     if at + 1 == len(lines):
         return []
-    cells, below = lines[at][1], lines[at + 1][1]
+    cells = lines[at][1]
+    below = lines[at + 1][1]
     return [
         k
         for k, (letter, number) in enumerate(zip(below, cells[1:], strict=False))

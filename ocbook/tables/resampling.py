@@ -37,7 +37,8 @@ def _resampled_run(run: Samples, dt: float, bridge: float) -> Samples:
     new = {kind: np.full_like(getattr(nearest, kind), np.nan) for kind in "xyu"}
     for kind, columns in new.items():
         for j, readings in enumerate(getattr(run, kind).T):
-            at, known = time[~np.isnan(readings)], readings[~np.isnan(readings)]
+            at = time[~np.isnan(readings)]
+            known = readings[~np.isnan(readings)]
             if not len(at):
                 continue
             if kind == "u":

@@ -117,7 +117,8 @@ def unrounded(samples: Samples, tick: float, must_fit: bool) -> Samples:
     Intervals of 1, 1, 1, 2 ticks may be 1.25 rounded, or every fifth sample missed. Only the
     states can tell: they move further in the long intervals if those are real.
     """
-    usual, intervals = usual_interval(samples), np.diff(samples.time)
+    usual = usual_interval(samples)
+    intervals = np.diff(samples.time)
     if usual > COARSE * tick:
         return samples
     joined = (np.diff(samples.run) == 0) & (np.abs(intervals - usual) < 1.01 * tick)
@@ -151,9 +152,9 @@ def unrounded(samples: Samples, tick: float, must_fit: bool) -> Samples:
 
 def _roughness(samples: Samples, at: Array) -> tuple[float, float]:
     """How much the states' slopes change after these samples, on even times and as written."""
-    (a, b), (p, q) = (
-        (values[at + 1] - values[at], values[at + 2] - values[at + 1])
-        for values in (samples.x, samples.time[:, None])
-    )
-    size = np.nansum(np.abs(a) + np.abs(b), axis=0) + np.finfo(float).tiny
-    return np.nansum(np.abs(b - a) / size), np.nansum(np.abs(b * p - a * q) * 2 / (p + q) / size)
+    move, next_move = (samples.x[k + 1] - samples.x[k] for k in (at, at + 1))
+    span, next_span = (samples.time[k + 1, None] - samples.time[k, None] for k in (at, at + 1))
+    size = np.nansum(np.abs(move) + np.abs(next_move), axis=0) + np.finfo(float).tiny
+    even = np.abs(next_move - move)
+    written = np.abs(next_move * span - move * next_span) * 2 / (span + next_span)
+    return np.nansum(even / size), np.nansum(written / size)

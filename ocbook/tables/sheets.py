@@ -55,10 +55,11 @@ def read_lines(
     opening = "".join(rows[:1000])[: 2**17].splitlines()
     separator = max("\t;,", key=lambda mark: _cells_set_off(opening, mark))
     for top, row in enumerate(opening):
-        if separator not in row and [*map(bool, map(well_name, row.split()[-3:]))].count(True) > 1:
+        if separator not in row and sum(bool(well_name(word)) for word in row.split()) > 1:
             if _cells_set_off(opening, " ") > _cells_set_off(opening, separator):
                 header = min(filter(lambda way: way[1:], files.ways_to_split(row)), key=len)
-                rows, separator = files.with_tabs(rows, top, header), "\t"
+                rows = files.with_tabs(rows, top, header)
+                separator = "\t"
             break
     if separator == ",":
         rows = [WAVELENGTHS.sub(r'"\1"', row[:200]) + row[200:] for row in rows]

@@ -53,10 +53,13 @@ def refuse_totals(samples: Samples) -> None:
 
 def warn_of_misspelling(samples: Samples) -> None:
     """Name a run that fills a gap in another, or continues it, if it is short or named alike."""
-    names, run, time = samples.run_names, samples.run, samples.time
+    names = samples.run_names
+    run = samples.run
+    time = samples.time
     rows = np.bincount(run)
     usual = usual_interval(samples)
-    starts, ends = time[np.cumsum(rows) - rows], time[np.cumsum(rows) - 1]
+    starts = time[np.cumsum(rows) - rows]
+    ends = time[np.cumsum(rows) - 1]
     spellings = Counter(map(loose, names))
     alike = np.array([spellings[loose(name)] > 1 for name in names])
     suspects = np.flatnonzero(alike | (2 * rows < np.median(rows[run])))

@@ -85,7 +85,9 @@ def read_table(
             "Give either time=, the column of times, or, for a table without one, dt=, the time "
             "between its rows."
         )
-    clocks, naming_runs, settings = map(as_names, (time, trajectory, conditions))
+    clocks = as_names(time)
+    naming_runs = as_names(trajectory)
+    settings = as_names(conditions)
     channels = [*dict.fromkeys(roles["x"] + roles["y"]), *roles["u"]]
     keys = [*dict.fromkeys(naming_runs + settings)]
     names = clocks + channels + keys

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,7 @@ from ocbook.tables.tables import (
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ocbook.tables.blocks import Block
     from ocbook.tables.channels import Channel
 
 File = str | os.PathLike[str]
@@ -74,7 +76,8 @@ def read_wells(
     """
     from ocbook.tables import channels, plate_maps, sheets  # slow to import
 
-    states, asked = as_names(states), as_names(conditions)
+    states = as_names(states)
+    asked = as_names(conditions)
     roles = channel_roles(states, outputs, None)
     names = [*dict.fromkeys(roles["x"] + roles["y"])]
     require_options(decimal, resample=resample)
@@ -107,8 +110,12 @@ def read_wells(
                 samples = _with_conditions(samples, known, marks)
         parts.append(replace(samples, run_names=[_joined(label, n) for n in samples.run_names]))
     first = max(plate.values(), key=lambda each: len(each.block.time))
-    with naming(f"block {first.name!r}" if len(parts) == 1 else "", first.block.sideways):
+    with _in_block(first.name, first.block) if len(parts) == 1 else nullcontext():
         return as_trajectories(joined(parts), roles, resample, time_unit, stand_in=not states)
+
+
+def _in_block(title: str, block: Block) -> AbstractContextManager[None]:
+    return naming(f"block {title!r}" if title else "the export", block.sideways)
 
 
 def _joined(*names: str) -> str:
@@ -142,7 +149,7 @@ def _samples(
     """One plate's wells, and their unit of time."""
     import pandas as pd
 
-    from ocbook.tables import cells, channels
+    from ocbook.tables import cells, reads
 
     blocks = {each.name: each.block for each in sorted(plate.values(), key=lambda c: c.number)}
     written = [
@@ -152,14 +159,17 @@ def _samples(
 
     # The channel with the most reads, or the first of those, gives the samples their times.
     first = max(blocks, key=lambda title: len(blocks[title].time))
-    with naming(f"block {first!r}", blocks[first].sideways):
-        time, tick, unit = channels.read_times(blocks[first].time, mark, time_format, unit)
+    with _in_block(first, blocks[first]):
+        time, tick, unit = reads.read_times(blocks[first].time, mark, time_format, unit)
     values = {}
     for title, block in blocks.items():
-        with naming(f"block {title!r}", block.sideways):
-            own, _, _ = channels.read_times(block.time, mark, time_format, unit)
-            table = channels.read_values(title, block.readings, mark)
-            values[title] = table.set_axis(channels.cycles(own, time))
+        with _in_block(title, block):
+            own, _, _ = reads.read_times(block.time, mark, time_format, unit)
+            table = reads.read_values(title, block.readings, mark)
+            values[title] = table.set_axis(reads.cycles(own, time))
+        if block.untimed:
+            place = f"{'Column' if block.sideways else 'Row'} {block.untimed[0]}"
+            warnings.warn(f"{place} has readings but no time, so is left out.", stacklevel=3)
     if others := {repr(name): None for block in blocks.values() for name in block.others}:
         warnings.warn(
             f"The readings under {listed(tuple(others))} are left out, as these are no wells. To "
@@ -177,7 +187,7 @@ def _samples(
     rows = np.tile(blocks[first].time.index, len(wells))
     run = np.arange(count) // len(time)
     samples = Samples(rows, run, np.tile(time, len(wells)), x, y, u, wells, {})
-    with naming(f"block {first!r}", blocks[first].sideways):
+    with _in_block(first, blocks[first]):
         return unrounded(samples, tick, must_fit=resample is None), unit
 
 

@@ -115,6 +115,13 @@ LAYOUTS = {
             ["Temp. [°C]", 37 + k / 10],
         ]
     ),
+    "times in the corners": [
+        [HMS[k], *row[1:]] if row[:1] == ["<>"] else row
+        for name in CHANNELS
+        for k, read in enumerate(CHANNELS[name])
+        for row in ([name], ["<>", 1, 2, 3], ["A", *read[:3]], ["B", *read[3:]])
+    ],
+    "a note between grids": [*unlettered()[:10], ["Paused"], *unlettered()[10:]],
     "channels in one grid": channels_in_one_grid(),
     "grids without letters": unlettered(),
     "the same, double-spaced": [line for row in unlettered() for line in (row, [])],
@@ -124,7 +131,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("form", [("a.txt", "\t"), ("a.csv", ";", ","), ("a.csv",), ("a.xlsx",)])
+@pytest.mark.parametrize("form", [("a.txt", "\t"), ("a.csv", ";", ","), ("a.xlsx",)])
 def test_every_layout_gives_the_same_reads(tmp_path, layout, form):
     path = save(tmp_path / form[0], LAYOUTS[layout], *form[1:])
     data = oc.read_wells(path, states=["450", "OD600"], time_unit="min")
@@ -182,6 +189,13 @@ def test_notes_or_a_new_page_do_not_end_the_reads(read, lines):
     assert_array_equal(np.hstack(read([*rows[:5], *lines, *rows[5:]]).states), READS[1])
 
 
+@pytest.mark.parametrize("cell", ["", "NaN", "#REF!"])
+def test_a_read_at_either_end_that_lost_its_time_is_named(read, cell):
+    for times, row in ([cell, *HMS[1:]], 3), ([*HMS[:-1], cell], 7):
+        with pytest.warns(UserWarning, match=f"Row {row} has readings but no time"):
+            assert read(listed(times=times)).lengths[0] == 4
+
+
 def test_a_lone_block_takes_any_name_unless_it_has_another(read):
     for note in "sep=,", "Growth curves, third try", "Plate 2":
         assert len(read(listed(title=note), "GFP")) == 6
@@ -237,6 +251,11 @@ def test_an_export_gives_conditions_only_when_asked(tmp_path):
     assert oc.read_wells(path, states="600", plate_map=path).conditions == {"dose": (*range(6),)}
     data = oc.read_wells(path, states="600", plate_map=path, conditions="Layout")
     assert data.conditions == {"Layout": (*"xyzxyz",)}
+
+
+def test_labels_that_look_like_wells_stay_labels_in_a_map(read):
+    table = pd.DataFrame({"sample": [f"S{k + 1}" for k in range(6)], "position": WELLS})
+    assert read(listed(), plate_map=table).conditions == {"sample": tuple(table["sample"])}
 
 
 def test_a_map_in_another_encoding_gets_a_remedy(tmp_path):

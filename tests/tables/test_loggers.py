@@ -48,6 +48,7 @@ def test_a_stated_interval_times_the_samples(read, text):
 
 def test_times_beat_a_stated_interval_and_an_unclear_one_is_named(read):
     assert read("Increment,60\nTime (min),x\n" + COUNTED, time="Time (min)").dt == 1
+    assert read("Sample Interval,1000\nsec,x\n" + COUNTED, time="sec").dt == 1
     for setting in "Sample Rate,2 kHz", "Increment,5 us", "Sample Interval (ms),5":
         with pytest.raises(ValueError, match="holds no times.*give dt="):
             read(f"{setting}\nn,x\n{COUNTED}")
