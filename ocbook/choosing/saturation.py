@@ -15,21 +15,27 @@ from ocbook.estimation.noise import SLIGHT
 from ocbook.fitting.samples import TYPICAL
 
 LAGS = 4  # of the linear model: more follow slower plants, and need longer free stretches
+NEAR = 0.1  # deviations from a limit
+CROWDED = 0.1  # the share of the free readings so near, from which the plateau is a true one
 LONGEST = 256  # samples of a plateau that are followed, which bounds the work
 
 
 def limits(x: Array) -> list[float]:
-    """The least and the greatest reading, if the channel stays at them."""
-    ends = np.fmin.reduce(x), np.fmax.reduce(x)
-    return [end for end in ends if np.sum((x[1:] == end) & (x[:-1] == end)) >= LAGS]
+    """The least and the greatest reading, if the channel runs into them and stays."""
+    ends = [np.fmin.reduce(x), np.fmax.reduce(x)]
+    ends = [end for end in ends if np.sum((x[1:] == end) & (x[:-1] == end)) >= LAGS]
+    free = x[~np.isin(x, ends) & ~np.isnan(x)] if ends else x[:0]
+    if not len(free):
+        return []
+    # A system that comes to rest slows down first, so its readings crowd towards the plateau.
+    near = max(NEAR * free.std(), 1.5 * np.diff(np.unique(free)).min(initial=np.ptp(free)))
+    return [end for end in ends if np.mean(np.abs(free - end) < near) < CROWDED]
 
 
 def clipped(x: Array, others: Array, position: Array) -> Array:
     """Which readings of x are at a sensor's limit. ``others`` are inputs and other channels."""
     found, ends = np.zeros(len(x), dtype=bool), limits(x)
     free = np.where(np.isin(x, ends), np.nan, x)
-    if np.isnan(free).all():
-        return found
     others = others[:, np.isnan(others).mean(axis=0) < 1 / 4]
     mean, scale = mean_and_scale(np.column_stack([free, others]))
     table = (np.column_stack([x, others]) - mean) / scale
@@ -48,15 +54,14 @@ def clipped(x: Array, others: Array, position: Array) -> Array:
         crossed = _run_across(table, at, position, weights)
         beyond = np.sign(end - mean[0]) * (crossed - table)[at, 0]
         beyond = beyond[np.abs(beyond) > 0]
-        resolution = max(np.nanmin(np.abs(free - end)) / scale[0], SLIGHT)
-        if not len(beyond) or np.median(beyond) < 2 * misfit + resolution:
+        if not len(beyond) or np.median(beyond) < misfit + SLIGHT:
             continue
         after = np.convolve(at, np.ones(LAGS + 1))[: len(x)] > 0
         after = np.flatnonzero(after & ~np.isnan(free) & (position >= LAGS))
         misses = np.array([table[after, 0] - _terms(t, after) @ weights for t in (crossed, table)])
         if_moved, if_stayed = np.sum(misses[:, np.isfinite(misses).all(axis=0)] ** 2, axis=1)
         # A true plateau would be as noisy as the other readings, so noise settles a tie.
-        odds = 2 if misfit > resolution / 2 else 1 / 2
+        odds = 2 if misfit > SLIGHT else 1 / 2
         if if_moved + SLIGHT**2 < odds * (if_stayed + SLIGHT**2):
             found |= at
     return found

@@ -108,10 +108,10 @@ class Readings:
 
     def drop_clipped(self) -> Iterator[Choice]:
         """Make NaN of each reading that is stuck at a sensor's limit."""
-        for channel, x in enumerate(self.values.T):
-            if not limits(x):
-                continue
-            found = clipped(x, self._witnesses(self.values, channel), self.position)
+        stays = np.array([bool(limits(x)) for x in self.values.T])
+        for channel in np.flatnonzero(stays).tolist():
+            x = self.values[:, channel]
+            found = clipped(x, self._witnesses(self.values, channel, stays), self.position)
             if found.any():
                 levels = " and ".join(f"{level:g}" for level in np.unique(x[found]))
                 first = self._place(int(found.argmax()))
@@ -120,10 +120,11 @@ class Readings:
                 decision = f"readings of {self.names[channel]} at a sensor's limit"
                 yield Choice(decision, f"{found.sum()} set aside", reason)
 
-    def _witnesses(self, values: Array, channel: int) -> Array:
-        """Some inputs, and the channels that are listed nearest this one."""
-        nearest = np.abs(np.arange(values.shape[1]) - channel).argsort(kind="stable")
-        return np.hstack([self.inputs[:, :WITNESSES], values[:, nearest[1 : 1 + WITNESSES]]])
+    def _witnesses(self, values: Array, channel: int, barred: Array | None = None) -> Array:
+        """Some inputs, and the channels that are listed nearest this one and are not barred."""
+        nearest = np.abs(np.arange(values.shape[1]) - channel).argsort(kind="stable")[1:]
+        nearest = nearest if barred is None else nearest[~barred[nearest]]
+        return np.hstack([self.inputs[:, :WITNESSES], values[:, nearest[:WITNESSES]]])
 
     def _place(self, row: int) -> str:
         run = int(self.edges.searchsorted(row, side="right")) - 1
