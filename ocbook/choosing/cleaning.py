@@ -76,7 +76,9 @@ def with_gaps_settled(task: Task, dictionaries: Sequence[Dictionary | None]) -> 
     span, everywhere = windows.delays + windows.stride, len(held.samples.windows.pairs)
     found = {"filled": _rival(held, dictionaries)}
     real = replace(held.samples.windows, x=held.samples.windows.measured)
-    if 4 * len(real.pairs) >= everywhere > 4 * task.everything.width:
+    # Outputs that stand in for the states have no other sensor that cutting would waste.
+    least = task.everything.width if windows.stand_in else everywhere / 4
+    if len(real.pairs) >= least and everywhere > 4 * task.everything.width:
         found["left out"] = _rival(_cut(held, span), dictionaries)
     best = select("gaps in the states", found.items(), held.judge, held.judge.evidence, 0.5)
     task = replace(task, choices=task.choices + (best.choice,) * (len(found) > 1))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import compress
 
 import numpy as np
+import scipy
 
 from ocbook._base import Array, listed
 from ocbook.choosing.guessing import MOST_READINGS, Bridge, around, evaluated, regression
@@ -20,6 +21,7 @@ from ocbook.fitting.samples import Samples
 from ocbook.models.choices import Choice
 
 DOUBTFUL = 0.25  # the error of a state's guesses, in its variances, that is worth a warning
+LASTING = 3  # samples, from which a gap or a stretch of readings counts as long
 
 
 def with_gaps_filled(
@@ -30,7 +32,7 @@ def with_gaps_filled(
     Learned observables are flexible, so a W_h fitted only where the sensor was read can go far
     wrong in between.
     """
-    windows, choices = samples.windows, []
+    windows = samples.windows
     if not np.isnan(windows.y).any():
         return samples, ()
 
@@ -42,6 +44,7 @@ def with_gaps_filled(
         return np.hstack([samples.z(x), codes])
 
     y = windows.y.copy()
+    choices = []
     for channel in np.flatnonzero(np.isnan(y).any(axis=0)):
         missed = np.isnan(y[:, channel])
         read = generator.permutation(np.flatnonzero(~missed))[:MOST_READINGS]
@@ -55,7 +58,10 @@ def with_gaps_filled(
 def completed(
     train: Trajectories, validation: Trajectories | None, framing: Framing
 ) -> tuple[Trajectories, Trajectories | None, tuple[Choice, ...], Array | None]:
-    """Both with every state, how they were filled, and each state's error in variances."""
+    """Both with every state, how they were filled, and the error that this adds to each.
+
+    That error is a mean over all samples, read or guessed, in the state's variances.
+    """
     if train.is_complete and (validation is None or validation.is_complete):
         return train, validation, (), None
     Channels.of(train.states, train.state_names)  # which refuses a state that was never measured
@@ -66,13 +72,32 @@ def completed(
         )
     both = train if validation is None else joined(train, validation)
     windows = Windows.of(both, framing=framing)
-    bridge, x, choices = Bridge(windows), windows.x.copy(), []
+    bridge = Bridge(windows)
+    x = windows.x.copy()
+    choices = []
     doubts = np.zeros(x.shape[1])
     for state in np.flatnonzero(np.isnan(x).any(axis=0)).tolist():
-        x[:, state], doubts[state], choice = bridge.filled(state, train.state_names[state])
+        share = np.isnan(x[:, state]).mean()
+        x[:, state], error, choice = bridge.filled(state, train.state_names[state])
+        doubts[state] = share * error
         choices.append(choice)
     both = with_states(both, x, framing)
     return both[: len(train)], validation and both[len(train) :], tuple(choices), doubts
+
+
+def measured_stretches(runs: Trajectories) -> Trajectories:
+    """The runs without their guesses, if most guesses lie in long gaps between long stretches.
+
+    A guess deep in a gap does not obey the dynamics, and a long window would learn the guesses.
+    """
+    if not runs.readings:
+        return runs
+    read = ~np.isnan(np.concatenate(runs.readings)).any(axis=1)
+    lasting = np.ones(LASTING, dtype=bool)
+    in_stretches, in_gaps = (scipy.ndimage.binary_opening(each, lasting) for each in (read, ~read))
+    if 2 * in_gaps.sum() <= np.sum(~read) or 4 * in_stretches.sum() < len(read):
+        return runs
+    return replace(runs, states=runs.readings, readings=()).complete(2)
 
 
 def with_states(runs: Trajectories, x: Array, framing: Framing) -> Trajectories:
@@ -104,11 +129,11 @@ def report_doubts(names: Sequence[str], doubts: Array | None) -> tuple[Choice, .
     for name, doubt in () if doubts is None else zip(names, doubts, strict=True):
         if doubt <= DOUBTFUL:
             continue
-        reason = f"Its guesses are off by about {np.sqrt(doubt):.2g} deviations"
+        reason = f"With its guesses, it is off by about {np.sqrt(doubt):.2g} deviations"
         warnings.warn(
-            f"The sensors say too little about state {name!r} to bridge its gaps. "
+            f"The other readings say too little about state {name!r} to bridge its gaps. "
             f"{reason}, so what rests on them cannot be trusted. Measure it more often, or in a "
-            "few runs at every sample, or add a sensor that depends on it.",
+            "few runs at every sample, or measure something that depends on it.",
             stacklevel=3,
         )
         choices.append(Choice(f"gaps in {name}", "not bridged", reason))
@@ -139,9 +164,8 @@ def blurred(runs: Trajectories, doubts: Array | None, samples: Samples) -> Traje
     if doubts is None or not runs.readings:
         return runs
     windows = samples.windows.over(runs)
-    errors = np.random.default_rng(0).normal(0, np.sqrt(doubts), windows.x.shape)
-    x = (
-        windows.x
-        + np.isnan(windows.measured) * errors * mean_and_scale(samples.windows.measured)[1]
-    )
-    return with_states(runs, x, windows.framing)
+    guessed = np.isnan(windows.measured)
+    share = np.maximum(guessed.mean(axis=0), doubts) + 1e-300
+    deviation = np.sqrt(doubts / share) * mean_and_scale(samples.windows.measured)[1]
+    errors = np.random.default_rng(0).normal(0, deviation, guessed.shape)
+    return with_states(runs, windows.x + guessed * errors, windows.framing)

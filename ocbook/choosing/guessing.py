@@ -43,7 +43,8 @@ class Bridge:
     """
 
     def __init__(self, windows: Windows) -> None:
-        self.windows, gappy = windows, np.isnan(windows.x).any(axis=0)
+        self.windows = windows
+        gappy = np.isnan(windows.x).any(axis=0)
         self.most = max(MOST_READINGS // max(gappy.sum(), 1), MOST_READINGS // 8)
         y = bridged(windows.y[:, : 0 if windows.stand_in else None])
         sensors = np.hstack([y, windows.u, windows.x[:, ~gappy]])[:, :MOST_SENSORS]
@@ -63,18 +64,22 @@ class Bridge:
         Both ways are tried on every fourth reading, from the other readings. Interpolation is
         used no further from a reading than it was tried.
         """
-        x, position = self.windows.x[:, state], self.windows.position
-        read, missed = np.flatnonzero(~np.isnan(x)), np.isnan(x)
+        x = self.windows.x[:, state]
+        position = self.windows.position
+        missed = np.isnan(x)
+        read = np.flatnonzero(~missed)
         rank = np.arange(len(read)) - np.searchsorted(read, read - position[read])
         followed = np.diff(read, append=2 * len(x)) <= self.windows.remaining[read]
         hidden = read[(rank % 4 == 1) & followed]
         guess, error = self.regressed(x)
-        errors, blind = np.full(len(x), error), not self.sensors.size
+        errors = np.full(len(x), error)
+        blind = not self.sensors.size
         way = "by the mean" if blind else "from the sensors"
         evidence = f"Leave-one-out error: {error:.3g}"
         if len(hidden):
             fewer = np.where(np.isin(np.arange(len(x)), hidden), np.nan, x)
-            (curve, distance), (regressed, _) = self.interpolated(fewer), self.regressed(fewer)
+            curve, distance = self.interpolated(fewer)
+            regressed, _ = self.regressed(fewer)
             tried = np.array([regressed, curve])[:, hidden] - x[hidden]
             by_sensors, by_curve = np.mean(tried**2, axis=1) / (x[read].var() or 1)
             curve, nearest = self.interpolated(x)
@@ -89,7 +94,8 @@ class Bridge:
             evidence += f"; interpolated {by_curve:.3g}"
             if (by_curve < by_sensors or blind) and aliased < ALIASED and near.any():
                 guess[near], errors[near] = curve[near], by_curve
-                way = "interpolated" + f", and {way} in long gaps" * bool((missed & ~near).any())
+                long_gaps = (missed & ~near).any()
+                way = f"interpolated, and {way} in long gaps" if long_gaps else "interpolated"
         margin = BEYOND * np.ptp(x[read])
         guess = np.where(missed, guess.clip(x[read].min() - margin, x[read].max() + margin), x)
         choice = Choice(f"{missed.sum()} missed readings of {name}", way, evidence)
@@ -112,26 +118,31 @@ class Bridge:
 
         Near the ends of a run the window looks only one way, and has a regression of its own.
         """
-        windows, read = self.windows, np.flatnonzero(~np.isnan(x))
-        z = soft_log(x, knee := knees_of(x[read, None]))
+        windows = self.windows
+        read = np.flatnonzero(~np.isnan(x))
+        knee = knees_of(x[read, None])
+        z = soft_log(x, knee)
         guess, errors = np.full(len(z), z[read].mean()), np.ones(len(z))
         pending = np.full(len(z), self.sensors.size > 0)
         for first in (-REACH, 0, -2 * REACH):
             lags = self.leap * np.arange(first, first + 2 * REACH + 1)
             fits = (windows.position >= -lags[0]) & (windows.remaining >= lags[-1])
-            known, wanted = at_random(read[fits[read]], self.most), np.flatnonzero(fits & pending)
+            known = at_random(read[fits[read]], self.most)
+            wanted = np.flatnonzero(fits & pending)
             if len(known) >= len(lags) and len(wanted):
                 window = partial(around, windows, self.sensors, lags=lags)
                 found = regression("", window(known), z[known], lambda values: values)
                 guess[wanted] = evaluated(found.value, window, wanted)
-                errors[wanted], pending[wanted] = found.error / (z[read].var() or 1), False
+                errors[wanted] = found.error / (z[read].var() or 1)
+                pending[wanted] = False
         margin = BEYOND * np.ptp(z[read])
         guess = guess.clip(z[read].min() - margin, z[read].max() + margin)
         return soft_exp(guess, knee), float(errors.mean())
 
     def interpolated(self, x: Array) -> tuple[Array, Array]:
         """Monotone cubics through each run's readings, and the samples to the nearest reading."""
-        guess, nearest = x.copy(), np.full(len(x), np.inf)
+        guess = x.copy()
+        nearest = np.full(len(x), np.inf)
         for rows in np.split(np.arange(len(x)), np.flatnonzero(self.windows.position == 0)[1:]):
             if len(read := rows[~np.isnan(x[rows])]) > 1:
                 curve = scipy.interpolate.PchipInterpolator(self.clock[read], x[read])
@@ -168,8 +179,8 @@ def _dictionaries(states: Array) -> Iterator[tuple[str, Features]]:
     for degree in range(1, 6):
         if Polynomial(degree).size(states.shape[1]) <= room:
             yield f"a polynomial of degree {degree}", Polynomial(degree).build(states)
-    for warp in (False, True):
-        yield "warped " * warp + "radial functions", Radial(max(room, 1)).build(states, warp=warp)
+    for name, warp in ("radial functions", False), ("warped radial functions", True):
+        yield name, Radial(max(room, 1)).build(states, warp=warp)
 
 
 def _ridge_fits(

@@ -1,28 +1,52 @@
-"""Keep noise in the states from passing for damping."""
+"""Keep noise in the states from passing for damping.
+
+Least squares is biased by noise in its regressors. An earlier window is an instrument: it predicts
+the state but not the noise, provided that it lies further back than the noise remembers.
+"""
 
 from __future__ import annotations
 
+import numpy as np
+
 from ocbook._base import Array
 from ocbook.choosing.growth import growth_time
-from ocbook.choosing.residuals import SIGNIFICANT, Residuals
+from ocbook.choosing.residuals import FEW, SIGNIFICANT, Residuals
 from ocbook.choosing.task import Fit, Task
 from ocbook.fitting.least_squares import lifted, solve
-from ocbook.fitting.samples import TYPICAL, Samples
+from ocbook.fitting.samples import TYPICAL, Matrices, Samples
+
+FURTHER = (3, 9, 27)  # samples by which instruments are moved back, for noise that lasts
 
 
 def noise_corrected(task: Task, samples: Samples, fit: Fit, rows: Array) -> Fit:
-    """Noise in the states looks like damping. Use instruments at these rows, if forecasts agree."""
-    windows, features = samples.windows, fit.matrices.features
+    """The fit solved again with instruments at these rows, if that forecasts better."""
+    windows = samples.windows
     if not task.automatic or len(windows.pairs) < 3 * len(fit.matrices.K):
         return fit
-    persistence = Residuals(samples, fit.matrices, TYPICAL // 8).persistence()
+    persistence = Residuals(samples, fit.matrices, FEW).persistence()
     evident = persistence < -SIGNIFICANT
+    lags = []
     # A window hides the signs of noise without curing its bias.
-    possible = windows.delays > 1 and persistence < SIGNIFICANT
-    if not (evident or possible) or (windows.age(windows.pairs) >= windows.delays).mean() < 0.3:
+    if evident or (windows.delays > 1 and persistence < SIGNIFICANT):
+        lags.append(windows.delays)
+    if Residuals(samples, fit.matrices, TYPICAL // 2).is_coloured():
+        evident = True
+        lags += [windows.delays + further for further in FURTHER]
+    lags = [lag for lag in lags if np.mean(windows.age(windows.pairs) >= lag) >= 0.3]
+    if not lags:
         return fit
-    corrected = solve(samples, features, lifted(samples, features, rows, instrumented=True))
-    candidates = ("left as it is", fit.matrices), ("corrected by instruments", corrected)
-    judge = task.inspector.within(2 * growth_time(task, corrected))
+
+    def instrumented(lag: int) -> Matrices:
+        features = fit.matrices.features
+        return solve(samples, features, lifted(samples, features, rows, lag))
+
+    corrections = [(_label(lag, windows.delays), instrumented(lag)) for lag in lags]
+    judge = task.inspector.within(2 * growth_time(task, corrections[0][1]))
+    candidates = ("left as it is", fit.matrices), *corrections
     found = task.best("possible bias from noise", candidates, judge, 1 if evident else judge.margin)
     return fit.then(found.value, found.choice)
+
+
+def _label(lag: int, delays: int) -> str:
+    plain = "corrected by instruments"
+    return plain if lag == delays else f"{plain} {lag} samples back"

@@ -9,26 +9,36 @@ import numpy as np
 
 from ocbook._base import Array
 from ocbook._linalg import modes_where, unexplained
-from ocbook.data.subsets import at_random
+from ocbook.choosing.inputs import explains
+from ocbook.data.subsets import at_random, evenly
+from ocbook.estimation.noise import PER_KERNEL, SLIGHT, without_misfit
 from ocbook.fitting.samples import TYPICAL, Matrices, Samples
 
 PERSISTENT = 0.1  # a correlation of successive errors
-SLIGHT = 1e-3  # noise below this, in deviations, biases K by a millionth
 SIGNIFICANT = 2.5  # standard errors
+FEW = TYPICAL // 8  # windows that are enough to show noise that matters
+EARLIER = 2 ** np.arange(1, 5)  # samples before a window, at which lasting noise is looked for
+WATCHED = 8  # states at most, in which it is
 
 
 class Residuals:
     """At some windows: (ψ, u), the errors ψ⁺ − K ψ − B u of the next two steps, and the next u."""
 
     def __init__(self, samples: Samples, matrices: Matrices, most: int = TYPICAL) -> None:
-        windows, stride = samples.windows, samples.windows.stride
+        windows = samples.windows
+        stride = windows.stride
         rows = at_random(windows.pairs, most)
         rows = rows[windows.is_pair(rows + stride)] + stride * np.arange(3)[:, None]
         psi = samples.psi(windows.states(rows.ravel()), matrices.features)
-        psi, u = psi.reshape(*rows.shape, len(matrices.K)), samples.u(rows[:2])
+        psi = psi.reshape(*rows.shape, len(matrices.K))
+        u = samples.u(rows[:2])
         regressors = np.dstack([psi[:2], u])
         self.first, self.second = psi[1:] - regressors @ np.hstack([matrices.K, matrices.B]).T
-        self.regressors, self.next_u, self.K = regressors[0], u[1], matrices.K
+        self.regressors = regressors[0]
+        self.next_u = u[1]
+        self.K = matrices.K
+        self.samples = samples
+        self.rows = rows[0]
         # The newest states, if their errors are more than rounding.
         self.states = np.flatnonzero(np.sum(self.second[:, : samples.state_width] ** 2, 0) > 1e-12)
 
@@ -42,6 +52,26 @@ class Residuals:
         signs = np.sign((self.first @ self.K[self.states].T) * second)
         matters = np.sum(np.abs(second) > SLIGHT, axis=0) > len(second) / 2
         return float(_significance(signs)[matters].min(initial=np.inf))
+
+    def is_coloured(self) -> bool:
+        """Whether earlier states foretell an error that the present window cannot explain.
+
+        They do where noise is correlated in time, since they reveal how much of a reading is noise.
+        """
+        windows = self.samples.windows
+        errors = self.first[:, self.states[:WATCHED]]
+        if len(errors) < 2 * PER_KERNEL or not np.any(np.median(np.abs(errors), axis=0) > SLIGHT):
+            return False
+        lags = np.minimum(windows.delays - 1 + EARLIER, windows.position[self.rows, None])
+        earlier = self.samples.z(windows.x[self.rows[:, None] - lags])[..., self.states[:WATCHED]]
+        foretold = explains(earlier.reshape(len(errors), -1), errors, self.regressors, SIGNIFICANT)
+        if not foretold.any():
+            return False
+        # So they do where the model is wrong, but that error is a function of the window.
+        some = evenly(errors, FEW)
+        errors = errors[some, foretold]
+        rest = without_misfit(errors, self.samples.seen(windows.states(self.rows[some])))
+        return bool(np.any(np.sum(rest**2, axis=0) > np.sum(errors**2, axis=0) / 2))
 
     def is_fed_back(self) -> bool:
         """Whether the next input answers an error that nothing could have foreseen."""

@@ -54,7 +54,7 @@ def clipped(x: Array, others: Array, position: Array) -> Array:
         crossed = _run_across(table, at, position, weights)
         beyond = np.sign(end - mean[0]) * (crossed - table)[at, 0]
         beyond = beyond[np.abs(beyond) > 0]
-        if not len(beyond) or np.median(beyond) < misfit + SLIGHT:
+        if not len(beyond) or np.median(beyond) < SLIGHT:
             continue
         after = np.convolve(at, np.ones(LAGS + 1))[: len(x)] > 0
         after = np.flatnonzero(after & ~np.isnan(free) & (position >= LAGS))

@@ -12,7 +12,7 @@ import numpy as np
 from ocbook._base import require_count
 from ocbook.choosing.comparison import GOOD_ENOUGH, Errors
 from ocbook.choosing.cross_validation import Trial, best_trial
-from ocbook.choosing.gaps import completed
+from ocbook.choosing.gaps import completed, measured_stretches
 from ocbook.choosing.inputs import with_feedthrough
 from ocbook.choosing.judge import Judge
 from ocbook.choosing.screening import screened
@@ -61,8 +61,9 @@ def windowed(
         train = train.complete(stride + (delays if isinstance(delays, int) else 1))
     options["free_window"] = isinstance(delays, str) and delays == "auto"
     if options["free_window"]:
-        ladder = _ladder(train, validation, stride, start)
-        found, choice, _ = _best_window(train, validation, ladder, stride, framing)
+        measured = measured_stretches(train)
+        ladder = _ladder(measured, validation, stride, start)
+        found, choice, _ = _best_window(measured, validation, ladder, stride, framing)
         delays = found.model().delays
         choices += (choice,)
         train, validation = long_enough(delays, train, validation)

@@ -21,6 +21,13 @@ SLIGHT = 1e-3  # in deviations: less noise than this biases K by a millionth
 PER_KERNEL = 24  # errors to each function that absorbs misfit: fewer would absorb noise too
 
 
+def without_misfit(errors: Array, windows: Array) -> Array:
+    """The errors less what a smooth function of their windows explains."""
+    kernels = Radial(len(windows) // PER_KERNEL + 1).build(windows)
+    rest = unexplained(errors, np.column_stack([kernels(windows), np.ones(len(windows))]))
+    return rest / (1 - 1 / PER_KERNEL)  # the kernels took some noise by chance
+
+
 def state_variance(model: Stepping, windows: Windows, most: int) -> Array:
     """The variance of each standardised state's noise, as ``most`` windows show it, (n,)."""
     channels = model.state_channels
@@ -35,9 +42,7 @@ def state_variance(model: Stepping, windows: Windows, most: int) -> Array:
     now, inputs = windows.states(rows[:2].ravel()), windows.inputs(rows[:2].ravel())
     predicted = channels.standardise(model.step(model.lifted(now), inputs)[:, :n])
     errors = channels.standardise(windows.states(rows[1:].ravel())[:, :n]) - predicted
-    kernels = Radial(len(now) // PER_KERNEL + 1).build(now)
-    errors = unexplained(errors, np.column_stack([kernels(now), np.ones(len(now))]))
-    errors /= 1 - 1 / PER_KERNEL  # what the kernels took by chance
+    errors = without_misfit(errors, now)
     first, second = np.split(errors, 2)
     now[:, : model.delays * n] /= np.tile(channels.scale, model.delays)
     regressors = np.hstack([now, inputs])

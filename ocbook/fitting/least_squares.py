@@ -37,7 +37,8 @@ def solve(samples: Samples, features: tuple[Features, ...], chunks: Iterable[Chu
     rows = samples.windows.stride * len(samples.outputs)
     # Outputs that miss no readings can share one regression.
     groups = np.arange(rows)[:, None] if np.isnan(samples.windows.y).any() else [np.arange(rows)]
-    dynamics, readouts = Regression(), [(group, Regression()) for group in groups if len(group)]
+    dynamics = Regression()
+    readouts = [(group, Regression()) for group in groups if len(group)]
     for now, later, u, y, paired, instruments in chunks:
         dynamics.add(np.hstack([now, u]) if u.size else now, later, paired, instruments)
         for group, regression in readouts:
@@ -60,21 +61,21 @@ def moved(fitted: Linear, before: Linear, after: Linear) -> Linear:
 
 
 def lifted(
-    samples: Samples, features: tuple[Features, ...], rows: Array, instrumented: bool = False
+    samples: Samples, features: tuple[Features, ...], rows: Array, lag: int = 0
 ) -> Iterator[Chunk]:
     """The windows at these sorted rows, each paired with its successor if that is among them.
 
-    With ``instrumented``, each also gets the last window that shares no sample with it, and the
-    inputs since. They predict the window but not its noise, so the noise cannot bias K.
+    With ``lag``, each also gets instruments: the window that many samples back, and the inputs
+    since. If they predict the window but not its noise, the noise cannot bias K.
     """
     windows = samples.windows
     for start in range(0, len(rows), CHUNK):
         block = rows[start : start + CHUNK + windows.stride]
         psi = samples.psi(windows.states(block), features)[:, :-1]
         chunk = paired_up(samples, psi, block, CHUNK)
-        if instrumented:
-            block, lag = block[:CHUNK], windows.delays
-            usable = chunk.paired & (windows.position[block] >= 2 * lag - 1)
+        if lag:
+            block = block[:CHUNK]
+            usable = chunk.paired & (windows.position[block] >= lag + windows.delays - 1)
             earlier = np.where(usable, block - lag, windows.pairs[0])
             since = windows.u[windows.ahead(earlier, lag - 1)].reshape(len(block), -1)
             before = samples.psi(windows.states(earlier), features)[:, :-1]
@@ -87,7 +88,8 @@ def lifted(
 
 def paired_up(samples: Samples, psi: Array, rows: Array, count: int | None = None) -> Chunk:
     """The first ``count`` of these lifted windows, with any successors from among all of them."""
-    windows, own = samples.windows, rows[:count]
+    windows = samples.windows
+    own = rows[:count]
     successors = np.searchsorted(rows, own + windows.stride).clip(max=len(rows) - 1)
     paired = (rows[successors] == own + windows.stride) & (windows.remaining[own] >= windows.stride)
     u = samples.u(np.where(paired, own, windows.pairs[0]))
@@ -102,7 +104,9 @@ class Regression:
 
     def __init__(self) -> None:
         self.factor, self.projected = np.empty((2, 0, 0))
-        self.origin, self.count, self.instruments = np.empty(0), 0, 0
+        self.origin = np.empty(0)
+        self.count = 0
+        self.instruments = 0
 
     def add(
         self, regressors: Array, targets: Array, used: Array, instruments: Array | None = None
@@ -111,7 +115,8 @@ class Regression:
         if not used.any():
             return
         if instruments is not None:
-            regressors, self.instruments = np.hstack([instruments, regressors]), len(instruments.T)
+            self.instruments = instruments.shape[1]
+            regressors = np.hstack([instruments, regressors])
         width = regressors.shape[1] + 1
         if not self.count:
             # Subtracting a sample makes a constant regressor exactly zero.
@@ -119,7 +124,8 @@ class Regression:
             self.factor = np.zeros((width, width), order="F")
             self.projected = np.zeros((width, targets.shape[1]), order="F")
         self.count += used.sum()
-        block, targets = np.ones((len(used), width), order="F"), np.array(targets, order="F")
+        targets = np.array(targets, order="F")
+        block = np.ones((len(used), width), order="F")
         np.subtract(regressors, self.origin, out=block[:, 1:])
         block[~used] = targets[~used] = 0  # rows of zeros change nothing, and cost less than a copy
         lapack = scipy.linalg.lapack
