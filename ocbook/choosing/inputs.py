@@ -1,4 +1,4 @@
-"""What the runs can and cannot tell about their inputs."""
+"""What the runs can and cannot tell about their inputs and conditions."""
 
 from __future__ import annotations
 
@@ -7,23 +7,26 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import scipy
 
-from ocbook._base import Array
+from ocbook._base import Array, listed
 from ocbook._linalg import unexplained
 from ocbook.data.subsets import at_random
+from ocbook.data.windows import Windows
 from ocbook.dictionaries import Features, Radial
 from ocbook.fitting.samples import TYPICAL, Samples
 from ocbook.models.choices import Choice
 from ocbook.models.koopman import without
 
 ROUNDING = 1e-18  # a variance, in training variances
+IN_STEP = 0.1  # the share of its deviation that a condition must have on its own
 MEMORY = 32  # past inputs from which an open-loop signal is predicted about as well as it can be
 
 
 def report_inputs(
     samples: Samples, features: tuple[Features, ...] = (), pooled: bool = False
 ) -> tuple[Choice, ...]:
-    """Warn of each input whose effect these runs cannot reveal, and give that for the record.
+    """Warn of inputs and conditions whose effects these runs cannot reveal, for the record too.
 
     Runs ``pooled`` from several systems have no one effect, so only their inputs are looked at.
     """
@@ -35,7 +38,35 @@ def report_inputs(
             "it, well above the noise, or leave it out.",
             stacklevel=4,
         )
-    return tuple(Choice(f"effect of {name}", "unknown", f"It {cause}") for name, cause in found)
+    choices = tuple(Choice(f"effect of {name}", "unknown", f"It {cause}") for name, cause in found)
+    if names := _confounded(samples.windows):
+        warnings.warn(
+            f"The conditions {listed(names)} move in step in the training runs, so their effects "
+            "cannot be told apart, and forecasts for other combinations cannot be trusted. Add "
+            "runs that change one of them alone, or leave one out.",
+            stacklevel=4,
+        )
+        choices += (Choice(f"effects of {listed(names)}", "confounded", "They move in step"),)
+    return choices
+
+
+def _confounded(windows: Windows) -> tuple[str, ...]:
+    """The conditions that the others all but fix, by their values or by their order."""
+    conditions = windows.framing.conditions
+    owners = np.array([each.name for each in conditions for _ in each.rows])
+    if windows.codes is None or len(set(owners)) < 2:
+        return ()
+    codes = np.unique(windows.codes[windows.position == 0], axis=0)
+    found = set()
+    for table in codes, scipy.stats.rankdata(codes, "dense", axis=0):
+        table = table - table.mean(axis=0)
+        for name in set(owners):
+            angles = scipy.linalg.subspace_angles(
+                table[:, owners == name], table[:, owners != name]
+            )
+            if np.sin(angles).min(initial=1) < IN_STEP:
+                found.add(name)
+    return tuple(each.name for each in conditions if each.name in found)
 
 
 def _unidentifiable(

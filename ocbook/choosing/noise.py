@@ -6,6 +6,8 @@ the state but not the noise, provided that it lies further back than the noise r
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ocbook._base import Array
@@ -40,13 +42,10 @@ def noise_corrected(task: Task, samples: Samples, fit: Fit, rows: Array) -> Fit:
         features = fit.matrices.features
         return solve(samples, features, lifted(samples, features, rows, lag))
 
-    corrections = [(_label(lag, windows.delays), instrumented(lag)) for lag in lags]
+    corrections = [(f"instruments {lag} back", instrumented(lag)) for lag in lags]
     judge = task.inspector.within(2 * growth_time(task, corrections[0][1]))
     candidates = ("left as it is", fit.matrices), *corrections
     found = task.best("possible bias from noise", candidates, judge, 1 if evident else judge.margin)
-    return fit.then(found.value, found.choice)
-
-
-def _label(lag: int, delays: int) -> str:
-    plain = "corrected by instruments"
-    return plain if lag == delays else f"{plain} {lag} samples back"
+    if found.value is fit.matrices:
+        return fit.then(fit.matrices, found.choice)
+    return fit.then(found.value, replace(found.choice, outcome="corrected by instruments"))

@@ -64,7 +64,15 @@ def wild(x: Array, suspect: Array, others: Array, position: Array) -> Array:
     table = np.column_stack([np.where(suspect, np.nan, x), others])[read]
     places = np.flatnonzero(suspect[read])
     miss, trace = _misses(x[read[places]], places, table, run)
-    true = (miss < WILD * trace**2) | _in_many_runs(position[read[places]], position)
+    at = position[read[places]]
+    trace[at == 0] *= ORDINARY  # a run can start anywhere, and nothing leads up to its start
+    true = (miss < WILD * trace**2) | _in_many_runs(at, position)
+    # A spike that rises or decays over several suspects is true from its foot upwards.
+    adjacent = (np.diff(places) == 1) & (at[1:] > 0)
+    for _ in range(IN_A_ROW):
+        foot = np.where(true & (miss > ORDINARY), miss, 0)
+        true[1:] |= adjacent & (miss[1:] < WILD * foot[:-1])
+        true[:-1] |= adjacent & (miss[:-1] < WILD * foot[1:])
     # What is less than twice a true excursion is one too, and so on up a heavy tail.
     largest = miss[true].max(initial=WILD / 2)
     for size in np.sort(miss):
