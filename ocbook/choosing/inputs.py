@@ -101,9 +101,7 @@ def _unidentifiable(
                 name,
                 "is fixed by its own past and the states, as a pure tone or a controller is,",
             )
-        elif not _explains(
-            np.hstack([own, history]), futures, np.hstack([rest, others]), 3.5
-        ).any():
+        elif not explains(np.hstack([own, history]), futures, np.hstack([rest, others]), 3.5).any():
             yield name, "moves too little on its own for its effect to stand out from the errors"
 
 
@@ -115,7 +113,7 @@ def _follows(own: Array, now: Array, later: Array, regressors: Array) -> bool:
     return bool(len(own) > 2 * len(F) and rest < 0.1 * own.var() and rest < 2 * noise + ROUNDING)
 
 
-def _explains(new: Array, targets: Array, known: Array, deviations: float) -> Array:
+def explains(new: Array, targets: Array, known: Array, deviations: float) -> Array:
     """An F-test for each target: whether ``new`` explains more than chance, beyond ``known``."""
     without, with_it = (unexplained(targets, X).var(0) for X in (known, np.hstack([known, new])))
     count, spare = new.shape[1], len(new) - new.shape[1] - known.shape[1]
@@ -151,7 +149,7 @@ def with_feedthrough(samples: Samples) -> tuple[Samples, tuple[Choice, ...]]:
         shown = []
         for channel, name in enumerate(inputs.names):
             others = np.hstack([before, np.delete(now, channel, axis=1)])
-            if _explains(now[:, [channel]], y, others, 5):
+            if explains(now[:, [channel]], y, others, 5):
                 new = unexplained(np.column_stack([now[:, channel], y]), others)
                 fed_back = _answers_state(samples, rows, channel, np.corrcoef(new.T)[0, 1] ** 2)
                 shown += [channel] * (not fed_back)
@@ -182,7 +180,7 @@ def _answers_state(samples: Samples, rows: Array, channel: int, at_once: float) 
     alone, with_state, with_past = (
         unexplained(own, X).var() for X in (short, np.hstack([short, state]), long)
     )
-    helps = _explains(state, own, short, 4) and alone - with_state > at_once * with_state / 4
+    helps = explains(state, own, short, 4) and alone - with_state > at_once * with_state / 4
     return bool(helps and with_state < 1.2 * with_past)
 
 
@@ -194,4 +192,4 @@ def is_closed_loop(samples: Samples) -> bool:
         return False
     u = samples.inputs.standardise(windows.u)
     before = np.column_stack([u[rows - 1], np.ones(len(rows))])
-    return bool(_explains(samples.z(windows.x[rows]), u[rows], before, 4).any())
+    return bool(explains(samples.z(windows.x[rows]), u[rows], before, 4).any())

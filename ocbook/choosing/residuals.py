@@ -9,7 +9,7 @@ import numpy as np
 
 from ocbook._base import Array
 from ocbook._linalg import modes_where, unexplained
-from ocbook.choosing.inputs import _explains
+from ocbook.choosing.inputs import explains
 from ocbook.data.subsets import at_random, evenly
 from ocbook.estimation.noise import PER_KERNEL, SLIGHT, without_misfit
 from ocbook.fitting.samples import TYPICAL, Matrices, Samples
@@ -64,7 +64,7 @@ class Residuals:
             return False
         lags = np.minimum(windows.delays - 1 + EARLIER, windows.position[self.rows, None])
         earlier = self.samples.z(windows.x[self.rows[:, None] - lags])[..., self.states[:WATCHED]]
-        foretold = _explains(earlier.reshape(len(errors), -1), errors, self.regressors, SIGNIFICANT)
+        foretold = explains(earlier.reshape(len(errors), -1), errors, self.regressors, SIGNIFICANT)
         if not foretold.any():
             return False
         # So they do where the model is wrong, but that error is a function of the window.
