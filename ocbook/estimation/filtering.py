@@ -36,12 +36,16 @@ class Estimator:
     """
 
     def __init__(self, dynamics: Dynamics, codes: Array, smooth: bool = False) -> None:
-        self.dynamics, self.process_root = dynamics, dynamics.process_root
+        self.dynamics = dynamics
+        self.process_root = dynamics.process_root
         self.model = model = dynamics.model
-        means, roots, batch, self.codes = dynamics.means, dynamics.roots, len(codes), codes
-        evidence = np.zeros((len(means), batch, 1))
-        self.kalman = Kalman(means[:, None] + evidence, roots, evidence, [] if smooth else None)
-        self.sample, self.lag, self.group = 0, model.delays - 1, 0
+        self.codes = codes
+        batch = len(codes)
+        evidence = np.zeros((len(dynamics.means), batch, 1))
+        means = dynamics.means[:, None] + evidence
+        self.kalman = Kalman(means, dynamics.roots, evidence, [] if smooth else None)
+        self.sample = self.group = 0
+        self.lag = model.delays - 1
         self.innovation = self.spread = np.full((batch, len(dynamics.both)), np.nan)
         self.wild: Array = np.zeros(self.spread.shape, dtype=bool)
         self.measured = deque([self.spread.copy()], model.delays)
@@ -58,8 +62,10 @@ class Estimator:
 
     def forecast(self, u: Array) -> Array:
         """(x, y) under these inputs, and the deviation that it owes to the start alone."""
-        new, found = copy(self), np.empty((2, *u.shape[:2], len(self.dynamics.both)))
-        new.kalman, new.process_root = copy(self.kalman), self.process_root[:0]
+        found = np.empty((2, *u.shape[:2], len(self.dynamics.both)))
+        new = copy(self)
+        new.kalman = copy(self.kalman)
+        new.process_root = self.process_root[:0]
         new.measured, new.applied = copy(self.measured), copy(self.applied)
         for k in range(u.shape[1]):
             if k:
@@ -78,11 +84,15 @@ class Estimator:
         if self.lag and self.sample >= self.model.delays and u.size:
             guessed = self.dynamics.B[:, : self.lag * u.shape[1]]  # the blocks are newest first
             self.kalman.mean = self.kalman.mean + np.tile(u - self.applied[0], self.lag) @ guessed.T
+        if self.model.stand_in and self.dynamics.D.any():  # a reading moves with the input
+            direct = (u - self.applied[0]) @ self.dynamics.D.T * self.dynamics.both.scale
+            self.measured[0] = self.measured[0] + direct
         self.applied[0] = u
 
     def update(self, readings: Array) -> None:
         """Take the present sample's readings, (batch, n + p), with NaN for those not made."""
-        kalman, dynamics, before = self.kalman, self.dynamics, self.kalman.mean
+        kalman, dynamics = self.kalman, self.dynamics
+        before = kalman.mean
         readings = logged(self.model, readings, dynamics.both.names)
         values, rows, bend = dynamics.readout(before, kalman.root, self.applied[0], self.lag)
         standard = dynamics.both.standardise(readings)
@@ -134,7 +144,8 @@ class Estimator:
 
     def unscaled(self, mean: Array, variance: Array, exact: Array) -> tuple[Array, Array]:
         """Exact readings replace their estimates. The rest allow for what the fit never saw."""
-        estimated, both = np.isnan(exact), self.dynamics.both
+        both = self.dynamics.both
+        estimated = np.isnan(exact)
         values = np.where(estimated, both.mean + both.scale * mean, exact)
         variance = np.where(estimated, variance + self.dynamics.unseen, self.dynamics.kept_noise)
         return values, both.scale * np.sqrt(variance)
@@ -146,7 +157,8 @@ class Estimator:
     def _all_wild(self, j: int, readings: Array) -> bool:
         """Show channel j's readings to their watches, and return whether every run's is wild."""
         if j not in self.watches:
-            both, groups = self.dynamics.both, max(len(self.dynamics.pushes), 5)
+            both = self.dynamics.both
+            groups = max(len(self.dynamics.pushes), 5)
             training = *both.limits[:, j].tolist(), self.model.stride * 2 ** (groups - 1)
             self.watches[j] = [Watch(both.names[j], *training) for _ in readings]
         spread = self.spread[:, j]
@@ -167,5 +179,6 @@ class Estimator:
         """Take (batch, count) entries of ψ, from this row on, as all but exact."""
         known = self.dynamics.known
         for j, values in enumerate(entries.T, first):
-            row, standard = self.dynamics.basis[j], (values - known.mean[j]) / known.scale[j]
+            row = self.dynamics.basis[j]
+            standard = (values - known.mean[j]) / known.scale[j]
             self.kalman.measure(row, (standard - self.kalman.mean @ row)[..., None], TRIFLE**2)

@@ -41,7 +41,8 @@ class Filter:
         state_noise: ArrayLike | None = None,
         conditions: Any = None,
     ) -> None:
-        self.model, self._dynamics = model, Dynamics.of(model, noise, state_noise)
+        self.model = model
+        self._dynamics = Dynamics.of(model, noise, state_noise)
         self._filter = Estimator(self._dynamics, model.framing.codes(conditions, 1))
         self._running = [self._filter]
         # No controller can act on a first window that lies partly ahead, so a second steps in.
@@ -62,8 +63,10 @@ class Filter:
     ) -> None:
         """Take this sample's readings, (p,), and any measured ``states``, (n,). NaN is a miss.
 
-        If the model has no outputs, ``y`` holds states. If it has feedthrough, give this sample's
-        input ``u``, (m,), too.
+        If the model has no outputs, ``y`` holds states. With feedthrough, a reading depends on the
+        input ``u``, (m,), that acted while it was made. By default that is the last one applied, as
+        in a loop that reads before it acts, or at first the training mean. To replay a record in
+        which each row's input acts on that row's reading, give ``u``.
         """
         running = self._filter
         readings = np.full(running.wild.shape, np.nan)
@@ -71,7 +74,7 @@ class Filter:
             readings[0, : self._dynamics.n] = as_row("states", states, self.model.state_channels)
         if y is not None:
             readings[0, self._dynamics.sensed] = as_row("y", y, self._dynamics.sensors)
-        if u is not None or self.model.has_feedthrough:
+        if u is not None:
             self._hold(u)
         for each in self._running:
             each.update(readings)

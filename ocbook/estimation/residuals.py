@@ -132,7 +132,10 @@ def _sizes(errors: Array, ages: _Ages, stretches: int) -> tuple[Array, Array, Ar
     # What only one run shows may be its own doing, and not its age's.
     multiples += (1 - multiples) / np.minimum(ages.runs, counts).clip(1)
     along = errors.reshape(stretches, -1, errors.shape[1])
-    return variance, persistence(along), _beyond_chance(multiples, np.sum(along**2, axis=1))
+    multiples = _beyond_chance(multiples, np.sum(along**2, axis=1))
+    # The small errors of a run near rest last longest, and the large early ones would hide that.
+    levelled = errors / np.sqrt(ages.members.T @ multiples + 1e-300)
+    return variance, persistence(levelled.reshape(along.shape)), multiples
 
 
 def _beyond_chance(multiples: Array, totals: Array) -> Array:

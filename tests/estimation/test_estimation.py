@@ -182,8 +182,11 @@ def test_feedthrough_and_dead_time_are_honoured(oscillator, stand_in, delays, st
         online.update(gappy[0, k], u[0, k])
         np.testing.assert_allclose(online.state, estimate.states[0, k], atol=1e-8)
         online.advance(u[0, k])
-    with pytest.raises(ValueError, match="u is None"):
-        online.update(y[0, 20])
+    loop = oc.Filter(model)  # which reads before it acts, so that it sees the last input
+    for k, last in enumerate([model.input_channels.mean, *u[0, :19]]):
+        loop.update(gappy[0, k] + 2 * (last - u[0, k]))
+        loop.advance(u[0, k])
+    np.testing.assert_allclose(loop.lifted, online.lifted, atol=1e-6)
 
 
 def test_some_states_are_estimated_from_others(oscillator):
