@@ -64,7 +64,8 @@ class Bands(Result):
                 f"{len(self.time) - 1}. Forecast fewer steps, or calibrate further with longer "
                 "validation runs."
             )
-        names, n = self.model.state_names + self.model.output_names, self.states.shape[1]
+        names = self.model.state_names + self.model.output_names
+        n = self.states.shape[1]
         centre = logged(self.model, np.concatenate([forecast.states, forecast.outputs], -1), names)
         half = self._calibration.half_widths(
             centre.reshape(-1, *centre.shape[-2:]), forecast.origin
@@ -135,7 +136,8 @@ def forecast_bands(
             stacklevel=2,
         )
     calibration = Calibration(model, windows, level, steps, by_age=not one_long_run)
-    half, n = calibration.any_start, len(model.state_names)
+    half = calibration.any_start
+    n = len(model.state_names)
     return Bands(
         level, model.dt * np.arange(steps + 1), half[:, :n], half[:, n:], model, calibration
     )

@@ -39,7 +39,10 @@ class Calibration:
     def __init__(
         self, model: Forecaster, windows: Windows, level: float, steps: int, by_age: bool
     ) -> None:
-        self.model, self.windows, self.level, self.by_age = model, windows, level, by_age
+        self.model = model
+        self.windows = windows
+        self.level = level
+        self.by_age = by_age
         self.channels = model.state_channels.joined(model.output_channels)
         most = max(MOST_VALUES // (steps * len(self.channels)), 10 * runs_needed(level))
         self.most = min(most, MOST_STARTS)
@@ -61,7 +64,8 @@ class Calibration:
             hints = self._drift(*origin) if self.widths.power else np.ones_like(forecasts)
             widths = self.widths.at(x, hints)
         else:
-            repeated, expected = self._repeated(origin), self._expected(origin.std)
+            repeated = self._repeated(origin)
+            expected = self._expected(origin.std)
             ratios = repeated.at(x, np.ones_like(expected[:, : repeated.errors.shape[1]]))
             ratios[np.isinf(ratios)] = 1
             # Beyond what was checked, the error of the model may take over from that of the start.
@@ -76,13 +80,16 @@ class Calibration:
         The two agree if the dictionary is closed, so their gap hints at this forecast's own error.
         A user's own observables are left alone, as they may be undefined off the data.
         """
-        model, (batch, samples, _) = self.model, inputs.shape
+        model = self.model
+        (batch, samples, _) = inputs.shape
         own = isinstance(model, Model) and any(isinstance(phi, Functions) for phi in model.features)
         if not isinstance(model, Model) or own or model.size == windows.shape[1] + 1:
             return np.ones((batch, samples, 1))
-        blur, first = min(np.median(self.windows.time_scales), MOST_BLUR), model.stride + 1
+        blur = min(np.median(self.windows.time_scales), MOST_BLUR)
+        first = model.stride + 1
         beyond = np.pad(inputs, [(0, 0), (0, first + int(4 * blur)), (0, 0)], mode="edge")
-        once, again = np.dstack(model.rollout(windows, beyond)), _relifted(model, windows, beyond)
+        once = np.dstack(model.rollout(windows, beyond))
+        again = _relifted(model, windows, beyond)
         with np.errstate(over="ignore", invalid="ignore"):
             gap = np.fmin(np.abs(again - once) / self.channels.scale, 1).mean(axis=2, keepdims=True)
         gap[:, :first] = gap[:, [first]]  # they cannot differ before the second step
@@ -96,10 +103,12 @@ class Calibration:
 
     def _repeated(self, origin: Estimated) -> Widths:
         """The widths for validation runs that are estimated in this way. The last are kept."""
-        windows, older = self.windows, self.model.delays - 1
+        windows = self.windows
+        older = self.model.delays - 1
         rows = np.flatnonzero(windows.age(np.arange(len(windows.x))) >= -older)
         lengths = np.unique(rows - windows.position[rows], return_counts=True)[1]
-        length, steps = int(np.median(lengths)), min(len(self.any_start) - 1, MOST_SAMPLES)
+        length = int(np.median(lengths))
+        steps = min(len(self.any_start) - 1, MOST_SAMPLES)
         longest = min(-(-2 * length // 3), older + MOST_SAMPLES)  # leaves a third to forecast
         samples, most, key = origin.plan(windows, longest, steps)
         if key not in self._last:
@@ -123,12 +132,15 @@ class Calibration:
 
     def _trials(self, rows: Array, groups: Array, forecast: Array, heard: int = 0) -> Trials:
         """The forecasts from these rows, each after an estimate from ``heard`` samples, if any."""
-        windows, steps = self.windows, forecast.shape[1] - 1
+        windows = self.windows
+        steps = forecast.shape[1] - 1
         truth = measured(self.model, windows)[windows.ahead(rows, steps)]
         within = (np.arange(steps + 1) <= windows.remaining[rows, None])[..., None]
         gaps = np.minimum(np.abs(forecast - truth), DIVERGED * self.channels.scale)
         # An exact reading errs by just its expected width, or it would narrow the others' bands.
-        errors = np.where(within, gaps / self.channels.scale + ROUNDING * (heard > 0), np.nan)
+        errors = np.where(
+            within, gaps / self.channels.scale + np.where(heard > 0, ROUNDING, 0), np.nan
+        )
         read = ~np.isnan(errors) & (heard + np.arange(steps + 1) > 0)[:, None]
         run = rows - windows.position[rows]
         related = (run[:, None] == run) & (np.abs(rows[:, None] - rows) < heard + steps)
@@ -195,7 +207,8 @@ def _bridged(errors: Array) -> Array:
 
 def _guesses(model: Forecaster, read: Array) -> Array:
     """The error of a step, which includes the fit's guesses, where no reading shows a state's."""
-    n, known = len(model.state_names), model.uncertainty
+    n = len(model.state_names)
+    known = model.uncertainty
     deviations = np.zeros(read.shape[1:])
     if known is not None:
         deviations[1:, :n] = np.linalg.norm(known.process_root[:, :n], axis=0) * known.scale[:n]

@@ -40,7 +40,8 @@ class Standardised:
             mean = np.zeros(model.size - 1)
             scale = np.append(of_states, np.ones(len(mean) - len(of_states)))
         else:
-            mean, scale = model.uncertainty.mean, model.uncertainty.scale
+            mean = model.uncertainty.mean
+            scale = model.uncertainty.scale
         centre = np.append(mean, 1)
         y_mean = np.tile(model.output_channels.mean, model.stride)
         y_scale = np.tile(model.output_channels.scale, model.stride)

@@ -45,7 +45,8 @@ def with_constant(
     is defective if the drift pushes it.
     """
     rest = scipy.linalg.lstsq(np.eye(len(values)) - z.A, z.drift)[0]
-    neutral, pushed = np.abs(values - 1) < EQUAL, left @ z.drift
+    neutral = np.abs(values - 1) < EQUAL
+    pushed = left @ z.drift
     offsets = np.where(neutral, -left @ rest, pushed / np.where(neutral, 1, values - 1))
     left = np.block([[np.zeros(len(values)), 1], [left, offsets[:, None]]])
     right = np.block([[rest, 1], [right, np.zeros((len(values), 1))]])

@@ -64,7 +64,8 @@ def to_control(
         ) from error
 
     require_model(model, Stepping)
-    lags, states = range(model.stride), model.stride * len(model.state_names)
+    lags = range(model.stride)
+    states = model.stride * len(model.state_names)
     logs = model.framing.logs
     outputs = [f"log {name}" if name in logs else name for name in model.output_names]
     read = [_shifted(name, -lag) for lag in lags for name in outputs]
@@ -78,7 +79,9 @@ def to_control(
         if isinstance(model, StateSpaceModel) and model.input_names:
             _warn_if_unlike(model, point, A, B)
         kept = moving(model, A, B)
-        A, B, C = A[np.ix_(kept, kept)], B[kept], C[:, kept]
+        A = A[np.ix_(kept, kept)]
+        B = B[kept]
+        C = C[:, kept]
         names = tuple(names[j] for j in kept)
         there = control.OperatingPoint(point.s[kept], np.tile(point.u, len(lags)), values[shown])
     elif isinstance(model, Model):
@@ -108,14 +111,20 @@ def _state_names(model: Stepping) -> tuple[str, ...]:
     if model.observer is None:
         return model.window_names
     measured = model.window_names[: len(model.state_names)]
-    return (*measured, *numbered("hidden", model.hidden), *model.framing.rows)
+    return (
+        *measured,
+        *numbered("hidden", model.hidden),
+        *numbered("carried", len(model.law.carried)),
+    )
 
 
 def _warn_if_unlike(model: StateSpaceModel, point: Point, A: Array, B: Array) -> None:
     """Step each input to both ends of its range, until a channel leaves its own."""
     u = np.vstack([each_moved(point.u, end) for end in recorded_range(model)])
     starts = np.tile(point.s, (len(u), 1))
-    own, linear, pushes = [starts], [0 * starts], (u - point.u) @ B.T
+    own = [starts]
+    linear = [0 * starts]
+    pushes = (u - point.u) @ B.T
     channels = model.state_channels.joined(model.output_channels)
     low, high = distinct(model, channels.limits)
     with np.errstate(over="ignore", invalid="ignore"):

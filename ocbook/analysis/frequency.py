@@ -48,7 +48,7 @@ def frequency_response(
     values = C @ driven + D
 
     held = np.tile(point.u, (1, model.stride))
-    settling = np.linalg.pinv(np.eye(len(A)) - A) * np.isfinite(point.rest).all()
+    settling = np.linalg.pinv(np.eye(len(A)) - A) if np.isfinite(point.rest).all() else 0 * A
     changes = []
     for other in nearby_models(model):
         push = other.step(point.s[None], held) - model.step(point.s[None], held)
@@ -66,7 +66,9 @@ def frequency_response(
 def _per_step(model: Stepping, s: Array, u: Array, kept: Array, scale: Array) -> list[Array]:
     """A, B, C and D from held inputs to the newest channels, for the standardised state."""
     A, B, C, D, _ = linearised(model, s, u)
-    n, p, scale = len(model.state_names), len(model.output_names), scale[kept]
+    n = len(model.state_names)
+    p = len(model.output_names)
+    scale = scale[kept]
     outputs = model.stride * n + np.arange(p)
     rows = distinct(model, np.append(outputs if model.stand_in else np.arange(n), outputs))
     held = np.tile(np.eye(len(u)), (model.stride, 1))

@@ -56,7 +56,8 @@ def until_still(model: Stepping, s: Array, u: Array, most: int) -> tuple[Array, 
         The channels in ``deviations``, (batch, samples, channels), and the last s.
     """
     pieces = [_in_deviations(model, s[None], u)[:, -1:]]
-    steps, wanted = 0, CHUNK + 4 * model.delays
+    steps = 0
+    wanted = CHUNK + 4 * model.delays
     while True:
         while steps < (limit := min(wanted, most // model.stride)):
             states = _states(model, s, u, np.zeros(min(CHUNK, limit - steps)))

@@ -49,7 +49,8 @@ def operating_point(
     With ``exact``, a model that does not come to rest is searched for an unstable equilibrium.
     """
     named = _named(model, about)
-    inputs, states = model.input_channels, model.state_channels
+    inputs = model.input_channels
+    states = model.state_channels
     u = _filled(inputs.mean, inputs.names, named)
     x = _filled(model.framing.unlogged(states.mean, states.names), states.names, named)
     x = model.framing.logged(x, states.names, "about")
@@ -65,7 +66,8 @@ def operating_point(
 
 def matrices(model: Model) -> tuple[Array, Array, Array, Array]:
     """A, B, C and D, whose outputs are a block of states and then a block of outputs."""
-    n, stride = len(model.state_names), model.stride
+    n = len(model.state_names)
+    stride = model.stride
     p, m = model.D.shape
     readout = model.W_h.copy()
     direct = np.zeros((stride * (n + p), stride * m))
@@ -152,13 +154,16 @@ def _equilibrium(
     model: Stepping, start: Point, named: Mapping[str, float], conditions: Any
 ) -> Point:
     """The point that moves least among those with the values named, if it hardly moves."""
-    names, inputs, n = channel_names(model), model.input_channels, len(model.state_names)
+    names = channel_names(model)
+    inputs = model.input_channels
+    n = len(model.state_names)
     asked = [j for j, name in enumerate(names) if name in named]
     wanted = model.framing.logged(_filled(np.ones(len(names)), names, named), names, "about")
     spread = distinct(model, np.append(model.state_channels.scale, model.output_channels.scale))
     free = [j for j, name in enumerate(inputs.names) if asked and name not in named]
     A, B = linearised(model, start.s, start.u)[:2]
-    allowed, scale = _allowed_creep(model, A, B), state_scale(model)
+    allowed = _allowed_creep(model, A, B)
+    scale = state_scale(model)
     # Known states fix a Koopman model's observables, unless the inputs alone say where it rests.
     lifts = isinstance(model, Model) and set(model.state_names) <= set(named)
     lifts &= bool(free) or not len(inputs)

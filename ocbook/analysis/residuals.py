@@ -139,8 +139,10 @@ def _tested(
     if errors[rows].std() < EXACT:
         errors = 0 * errors
     back = np.arange(1, lags + 1)
-    in_run, earlier = position[rows, None] >= back, (rows[:, None] - back).clip(0)
-    now, own = errors[rows], errors[earlier] * in_run
+    in_run = position[rows, None] >= back
+    earlier = (rows[:, None] - back).clip(0)
+    now = errors[rows]
+    own = errors[earlier] * in_run
     inputs = (u[earlier] * in_run[..., None]).swapaxes(1, 2).reshape(len(rows), -1)
     known = np.column_stack([own, np.ones(len(rows))])
     own_share, own_limit = _share(now, own, known[:, -1:], level)

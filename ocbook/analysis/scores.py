@@ -86,7 +86,8 @@ def score(model: Forecaster, data: Trajectories, *, centred: bool = False) -> Sc
     1.0
     """
     windows = windows_to_judge(model, data)
-    states, outputs = model.state_channels, model.output_channels
+    states = model.state_channels
+    outputs = model.output_channels
     one_step, output = _Tally(states), _Tally(outputs)
     n_step, n_step_output = _Tally(states), _Tally(outputs)
     for rows in chunks(windows.rows, 512):

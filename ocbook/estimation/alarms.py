@@ -56,23 +56,28 @@ class Watch:
     def check(self, sample: int, reading: float, z: float, spread: float) -> bool:
         """Note any new fault, and return whether this reading is wild. z is in ``spread``."""
         self.count += 1
-        stuck, misfit = self._stuck(reading), self._misfit(min(max(z, -CLIP), CLIP))
-        wild, span = self._wild(reading, z * z), self.high - self.low + 1e-6 * abs(self.high)
+        stuck = self._stuck(reading)
+        misfit = self._misfit(min(max(z, -CLIP), CLIP))
+        wild = self._wild(reading, z * z)
+        span = self.high - self.low + 1e-6 * abs(self.high)
         if not wild and not self.low - FAR * span <= reading <= self.high + FAR * span:
             misfit = misfit or "reads far outside its training range. Check its units"
         if self.count <= self.run and self._faint(reading, spread):
             misfit = misfit or "has read almost nothing. Check its units and connection"
         if (stuck or misfit) and not self.fault:
             frozen = "repeats one value. Check whether it is stuck, and give NaN for no reading"
-            self.fault, self.since = frozen if self.repeats > 1 else misfit, sample
+            self.fault = frozen if self.repeats > 1 else misfit
+            self.since = sample
         return wild
 
     def _stuck(self, reading: float) -> bool:
-        step, self.last = abs(reading - self.last), reading
+        step = abs(reading - self.last)
+        self.last = reading
         saturated = reading in (self.low, self.high)  # as it was in training
         self.repeats = self.repeats + 1 if step == 0 and not saturated else 0
         if step > 0:
-            self.step, self.finest_step = step, min(step, self.finest_step)
+            self.step = step
+            self.finest_step = min(step, self.finest_step)
         return self.repeats >= REPEATS and self.step > 2.5 * self.finest_step + 1e-9 * abs(reading)
 
     def _faint(self, reading: float, spread: float) -> bool:
@@ -91,7 +96,7 @@ class Watch:
             return f"reads too {'high' if z > 0 else 'low'}. Check its units, offset and drift"
         # A model's own errors come in bursts, and a longer record holds longer ones.
         strays = square > SQUARE[1] * max(log2(self.count) - BRIEF, 1)
-        return "strays too far. Check its units, and give its noise" * strays
+        return "strays too far. Check its units, and give its noise" if strays else ""
 
     def _wild(self, reading: float, square: float) -> bool:
         bound = WILD_INSIDE if self.low <= reading <= self.high else WILD_OUTSIDE
@@ -115,12 +120,11 @@ def warn_of_faults(faulty: Sequence[tuple[Watch, str]], stacklevel: int = 3) -> 
     """Describe the first of these sensors, each with words that name any run."""
     if faulty:
         watch, run = faulty[0]
+        more = f" There are {len(faulty)} such faults in all." if len(faulty) > 1 else ""
         warnings.warn(
             f"{watch.name!r} no longer fits the model. By sample {watch.since}{run}, it "
             f"{watch.fault}. If the sensor is sound, the conditions differ from those of the fit. "
-            "Do not trust the estimate or its intervals."
-            + f" There are {len(faulty)} such faults in all."
-            * (len(faulty) > 1),
+            f"Do not trust the estimate or its intervals.{more}",
             SensorWarning,
             stacklevel=stacklevel,
         )

@@ -40,9 +40,9 @@ def as_row(name: str, value: ArrayLike | None, channels: Channels, missing: bool
     """One checked sample, (channels,)."""
     row = np.atleast_1d(as_floats(name, by_name(name, value, channels.names)))
     if row.shape != (len(channels),) or (np.isinf(row) if missing else ~np.isfinite(row)).any():
+        wanted = "one finite number, or NaN for a miss," if missing else "one finite number"
         raise ValueError(
-            f"{name} is {value!r}. Give one finite number{', or NaN for a miss,' * missing} for "
-            f"each of: {listed(channels.names)}."
+            f"{name} is {value!r}. Give {wanted} for each of: {listed(channels.names)}."
         )
     return row
 

@@ -55,7 +55,8 @@ def measure_uncertainty(
     process_root = errors.process_root / scale
     unseen = _unseen_variance(model, seen, rows, process_root)
     # The few runs that a fit has seen flatter it. The cap keeps many states from counting twice.
-    optimism = 1 + (held is seen) * min(size / max(len(seen.firsts), len(seen.pairs) / steps), 3)
+    independent = max(len(seen.firsts), len(seen.pairs) / steps)
+    optimism = 1 + min(size / independent, 3) if held is seen else 1
     reads_states = isinstance(model, Model) or not model.stand_in  # an observer has its own
     return Covariances(
         mean,
@@ -94,7 +95,8 @@ def _unseen_variance(model: Stepping, windows: Windows, rows: Array, process_roo
     rows = np.sort(rows)
     run = rows - windows.position[rows]
     order = np.unique(run, return_inverse=True)[1] if np.ptp(run) else np.arange(len(rows))
-    fold, excess = 4 * order // (order[-1] + 1), np.zeros(n)
+    fold = 4 * order // (order[-1] + 1)
+    excess = np.zeros(n)
     x = model.state_channels.standardise(windows.x[rows])
     noise = np.sum(process_root[:, :n] ** 2) / n
     for out in (fold == index for index in np.unique(fold)):
@@ -114,7 +116,8 @@ def _early_readout(model: Stepping, windows: Windows, rows: Array, z: Array) -> 
     shape = len(rows), model.delays, len(model.output_names)
     older = replace(windows, stride=model.delays).outputs(rows).reshape(shape)[:, model.stride :]
     y = model.output_channels.standardise(older).reshape(len(rows), -1)
-    size, complete = z.shape[1] + 1, ~np.isnan(y).any(axis=1)
+    size = z.shape[1] + 1
+    complete = ~np.isnan(y).any(axis=1)
     if not y.size or complete.sum() < 3 * size:
         return np.zeros((y.shape[1], size)), np.ones(y.shape[1])
     regressors = np.column_stack([z, np.ones(len(z))])[complete]

@@ -59,7 +59,8 @@ class Estimate(Result):
             steps: Samples to forecast.
             inputs: (steps + 1, m) or (batch, steps + 1, m), from the last sample estimated on.
         """
-        model, n = self.model, len(self.model.state_names)
+        model = self.model
+        n = len(self.model.state_names)
         u = model.as_inputs(inputs, len(np.atleast_2d(self.lifted)), steps)
         model.input_channels.warn_if_far("Input", u)
         values, std = forecasts(self._filters, u)
@@ -125,9 +126,11 @@ def estimate_state(
             inputs = outputs.inputs
         outputs = outputs.outputs if model.output_names else outputs.states
     y = as_record("outputs", outputs, dynamics.sensors)
-    single, y = y.ndim == 2, y.reshape(-1, *y.shape[-2:])
+    single = y.ndim == 2
+    y = y.reshape(-1, *y.shape[-2:])
     batch, samples, _ = y.shape
-    n, sensed = dynamics.n, dynamics.sensed
+    n = dynamics.n
+    sensed = dynamics.sensed
     _require_size(dynamics, batch, samples, smooth)
     readings = np.full((batch, samples, len(dynamics.both)), np.nan)
     readings[..., sensed] = y
@@ -173,7 +176,7 @@ def estimate_state(
 
 def _raise_alarms(filters: Filters, wild: Array, names: tuple[str, ...]) -> Array:
     """Warn of wild readings and of faults, and mark the readings from each fault on."""
-    of_run = [f" of run {run}" * (len(wild) > 1) for run in range(len(wild))]
+    of_run = [f" of run {run}" if len(wild) > 1 else "" for run in range(len(wild))]
     warn_of_wild([(names[j], k, of_run[run]) for run, k, j in np.argwhere(wild)], stacklevel=4)
     watches = {  # a run that was done again keeps its later watch
         (run, j): watch
@@ -181,7 +184,8 @@ def _raise_alarms(filters: Filters, wild: Array, names: tuple[str, ...]) -> Arra
         for j, each in finished.watches.items()
         for run, watch in zip(runs, each, strict=True)
     }
-    faults, faulty = sorted(key for key in watches if watches[key].fault), np.zeros_like(wild)
+    faults = sorted(key for key in watches if watches[key].fault)
+    faulty = np.zeros_like(wild)
     for run, j in faults:
         faulty[run, watches[run, j].since :, j] = True
     warn_of_faults([(watches[run, j], of_run[run]) for run, j in faults], stacklevel=4)
@@ -189,11 +193,13 @@ def _raise_alarms(filters: Filters, wild: Array, names: tuple[str, ...]) -> Arra
 
 
 def _require_size(dynamics: Dynamics, batch: int, samples: int, smooth: bool) -> None:
-    known, channels = dynamics.known, len(dynamics.both)
+    known = dynamics.known
+    channels = len(dynamics.both)
     rank = min(len(known.mean), len(known.prior_root) + len(known.process_root))
     values = samples * (12 * batch * channels + 2 * smooth * rank * (rank + channels + batch))
     if values > MOST_FORECAST_VALUES:
+        otherwise = ", or do not smooth" if smooth else ""
         raise ValueError(
             f"This estimate would hold {values:,} values; the limit is {MOST_FORECAST_VALUES:,}. "
-            "Give a shorter record or fewer runs at a time" + ", or do not smooth" * smooth + "."
+            f"Give a shorter record or fewer runs at a time{otherwise}."
         )

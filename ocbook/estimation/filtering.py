@@ -56,7 +56,8 @@ class Estimator:
     def skip_unread(self) -> None:
         """Let the first window end with the first step's samples. Those before stay unknown."""
         while self.lag >= self.model.stride:
-            self.sample, self.lag = self.sample + 1, self.lag - 1
+            self.sample = self.sample + 1
+            self.lag = self.lag - 1
             self.measured.append(np.full(self.spread.shape, np.nan))
             self.applied.append(self.applied[0])
 
@@ -91,7 +92,8 @@ class Estimator:
 
     def update(self, readings: Array) -> None:
         """Take the present sample's readings, (batch, n + p), with NaN for those not made."""
-        kalman, dynamics = self.kalman, self.dynamics
+        kalman = self.kalman
+        dynamics = self.dynamics
         before = kalman.mean
         readings = logged(self.model, readings, dynamics.both.names)
         values, rows, bend = dynamics.readout(before, kalman.root, self.applied[0], self.lag)
@@ -116,9 +118,10 @@ class Estimator:
 
     def advance(self) -> None:
         """Move on by one sample, with the input held."""
-        kalman, u = self.kalman, self.applied[0]
+        kalman = self.kalman
+        u = self.applied[0]
         if self.lag == 0:
-            block = np.concatenate(self.model.stride * [u], axis=1)
+            block = np.tile(u, self.model.stride)
             mean, A, bend = self.dynamics.step(kalman.mean, kalman.root, block)
             kalman.advance(A, mean, self.dynamics.pushes[self.group] * self.process_root, bend)
             if not np.vdot(kalman.root, kalman.root) + np.vdot(mean, mean) < 1e200:
@@ -132,7 +135,8 @@ class Estimator:
         elif self.sample < self.model.delays and self.lag <= self.model.past:
             # No step has put the first window's inputs into z.
             self._know(self.model.delays * self.dynamics.n + (self.lag - 1) * u.shape[1], u)
-        self.sample, self.lag = self.sample + 1, self.lag - 1
+        self.sample = self.sample + 1
+        self.lag = self.lag - 1
         self.measured.appendleft(np.full(self.spread.shape, np.nan))
         self.applied.appendleft(u)
 

@@ -66,14 +66,17 @@ def by_frequency(series: Array) -> Array:
 
 def with_weight_errors(model: Model, windows: Windows) -> Model:
     """The model with the ``weight_root`` that these training windows give, if they can."""
-    m, fitted = model.B.shape[1], model.fitted_rows
-    targets, columns = len(fitted) + len(model.W_h), model.size + m
+    m = model.B.shape[1]
+    fitted = model.fitted_rows
+    targets = len(fitted) + len(model.W_h)
+    columns = model.size + m
     if not model.uncertainty or targets * columns > MOST_WEIGHTS or len(windows.pairs) <= columns:
         return model
     rows = _pieces(windows.pairs, max(MOST_ROWS * (1 + 8 * m), 16 * columns))
     both = np.union1d(rows, rows + model.stride)
     psi = model.lifted(windows.states(both))
-    now, later = psi[both.searchsorted(rows)], psi[both.searchsorted(rows + model.stride)]
+    now = psi[both.searchsorted(rows)]
+    later = psi[both.searchsorted(rows + model.stride)]
     u = windows.inputs(rows)
     of_steps = (later - model.step(now, u))[:, fitted]
     errors = np.hstack([of_steps, windows.outputs(rows) - now @ model.W_h.T])
@@ -82,7 +85,8 @@ def with_weight_errors(model: Model, windows: Windows) -> Model:
     regressors = np.hstack([now, u])
     centre = regressors.mean(axis=0)
     centre[model.size - 1] = 0
-    slopes, errors = by_frequency((regressors - centre)[:, None]), by_frequency(errors[:, None])
+    slopes = by_frequency((regressors - centre)[:, None])
+    errors = by_frequency(errors[:, None])
     root = jackknife(slopes, errors)
     if model.delays > 1:
         root = np.vstack([root, _bias(slopes, errors, len(model.state_names))[None]])

@@ -52,9 +52,12 @@ class Kalman:
         """
         seen = self.root @ row[..., None]
         across = transposed(seen)
-        variance, direction = across @ seen + deviation**2, across @ self.root
-        pull, shrink = innovation / variance, seen / (variance + np.sqrt(variance) * deviation)
-        self.mean, self.root = self.mean + pull * direction, self.root - shrink * direction
+        variance = across @ seen + deviation**2
+        direction = across @ self.root
+        pull = innovation / variance
+        shrink = seen / (variance + np.sqrt(variance) * deviation)
+        self.mean = self.mean + pull * direction
+        self.root = self.root - shrink * direction
         surprise = np.minimum(pull * innovation, MOST_SURPRISE) + np.log(variance)
         self.evidence = self.evidence - surprise / 2
         self._record("measure", pull, shrink, across)
@@ -68,17 +71,20 @@ class Kalman:
         moved = moved if own is None else np.hstack([moved, own])
         if self.tape is None and noise_roots.shape[1] == noise_roots.shape[2]:
             # This QR skips the triangle's zeros, which makes it several times as quick.
-            block, pairs = min(noise_roots.shape[1], 8), zip(noise_roots, moved, strict=True)
+            block = min(noise_roots.shape[1], 8)
+            pairs = zip(noise_roots, moved, strict=True)
             root = np.array([scipy.linalg.lapack.dtpqrt(0, block, *pair)[0] for pair in pairs])
         else:
             rotation, root = np.linalg.qr(np.hstack([moved, noise_roots]))
             self._record("advance", rotation[:, : self.root.shape[1]].copy())
-        self.mean, self.root = mean, root
+        self.mean = mean
+        self.root = root
 
     def reset(self, mean: Array) -> None:
         """Replace every belief by certainty."""
         self._record("advance", np.zeros_like(self.root[..., :1]))
-        self.mean, self.root = np.broadcast_to(mean, self.mean.shape), 0 * self.root[:, :1]
+        self.mean = np.broadcast_to(mean, self.mean.shape)
+        self.root = 0 * self.root[:, :1]
 
     def read(self, values: Array, rows: Array, noise: Array | None = None) -> tuple[Array, Array]:
         """The mean and variance of values + (z − mean) · rowsᵀ, plus noise of this variance."""
@@ -92,15 +98,18 @@ class Kalman:
         """What each noiseless ``read`` would give in the light of all measurements, last first."""
         # The mean of ξ, and how far its covariance has fallen below the identity.
         beliefs, rank, _ = self.root.shape
-        shift, learned = np.zeros((*self.mean.shape[:2], rank)), np.zeros((beliefs, rank, rank))
+        shift = np.zeros((*self.mean.shape[:2], rank))
+        learned = np.zeros((beliefs, rank, rank))
         for kind, arrays in reversed(self.tape or []):
             if kind == "read":
                 values, root = arrays
                 variance = np.sum(root * (root - learned @ root), axis=1, keepdims=True)
                 yield self._pooled(values + shift @ root, np.maximum(variance, 0))
             elif kind == "advance":
-                rotation, back = arrays[0], transposed(arrays[0])
-                shift, learned = shift @ back, rotation @ learned @ back
+                rotation = arrays[0]
+                back = transposed(arrays[0])
+                shift = shift @ back
+                learned = rotation @ learned @ back
             else:
                 pull, shrink, across = arrays
                 shift = shift + (pull - shift @ shrink) * across

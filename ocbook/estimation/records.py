@@ -37,8 +37,10 @@ class EstimatedStart(Estimated):
 
     def plan(self, windows: Windows, longest: int, steps: int) -> tuple[int, int, Hashable]:
         """The samples in a repeated record, how many records are affordable, and a key to them."""
-        dynamics, read = self.dynamics, self.read[:PATTERNS, -longest:]
-        samples, gaps = read.shape[1], np.isnan(measured(dynamics.model, windows)).any(axis=0)
+        dynamics = self.dynamics
+        read = self.read[:PATTERNS, -longest:]
+        samples = read.shape[1]
+        gaps = np.isnan(measured(dynamics.model, windows)).any(axis=0)
         records = MOST_READINGS // max(samples, read[0].sum())
         if not isinstance(dynamics, Linear) or read[..., gaps].any():  # each is filtered alone
             records = min(records, MOST_STEPS // (samples + steps))
@@ -49,9 +51,11 @@ class EstimatedStart(Estimated):
 
         The runs get the noise that they lack. If they have more, the filter is told so.
         """
-        dynamics, model = copy(self.dynamics), self.dynamics.model
+        dynamics = copy(self.dynamics)
+        model = self.dynamics.model
         dynamics.deviations = np.sqrt(dynamics.deviations**2 - np.minimum(dynamics.extra, 0))
-        record, generator = rows[:, None] + np.arange(1 - samples, 1), np.random.default_rng(0)
+        record = rows[:, None] + np.arange(1 - samples, 1)
+        generator = np.random.default_rng(0)
         noise = dynamics.both.scale * np.sqrt(np.maximum(dynamics.extra, 0))
         values = generator.normal(measured(model, windows)[record], noise)
         read = generator.choice(self.read[:PATTERNS, -samples:], len(rows))
@@ -77,7 +81,9 @@ def filter_all(
     alike: dict[bytes | int, list[int]] = {}
     for run, missing in enumerate(np.isnan(readings)):
         alike.setdefault(missing.tobytes() if isinstance(dynamics, Linear) else run, []).append(run)
-    found, filters, waiting = np.empty((5, *readings.shape)), [], list(alike.values())
+    found = np.empty((5, *readings.shape))
+    filters = []
+    waiting = list(alike.values())
     while waiting:
         runs = waiting.pop()
         running = Estimator(dynamics, codes[runs], smooth)

@@ -37,8 +37,10 @@ class ErrorSizes(NamedTuple):
     def of(cls, model: Stepping, windows: Windows, steps: int, most: int) -> ErrorSizes:
         """Follow ψ⁺ − K ψ − B u and y − W_h ψ at ``most`` windows, in stretches of ``steps``."""
         stretches = _stretches(windows, steps, most)
-        rows, n = stretches.ravel(), len(model.state_names)
-        psi, ages = model.lifted(windows.states(rows)), _Ages.of(windows, rows)
+        rows = stretches.ravel()
+        n = len(model.state_names)
+        psi = model.lifted(windows.states(rows))
+        ages = _Ages.of(windows, rows)
         paired = (np.diff(rows) == model.stride) & (windows.remaining[rows[:-1]] >= model.stride)
         now = np.flatnonzero(paired)
         missed = varying(model, psi[now + 1] - model.step(psi[now], windows.inputs(rows[now])))
@@ -72,7 +74,8 @@ def persistence(errors: Array) -> Array:
 
     ``errors`` is (stretches, steps, channels). White noise gives 1, and a constant gives the steps.
     """
-    steps, series = errors.shape[1], errors.transpose(2, 0, 1).copy()
+    steps = errors.shape[1]
+    series = errors.transpose(2, 0, 1).copy()
     power = np.sum(np.abs(np.fft.rfft(series, 2 * steps)) ** 2, axis=1)
     covariance = np.fft.irfft(power)[:, :steps].T
     chance = 2 * covariance[0] / np.sqrt(max(errors[..., 0].size, ENOUGH**2))
@@ -144,7 +147,8 @@ def _beyond_chance(multiples: Array, totals: Array) -> Array:
     Where a stretch or two hold most of the error, its course over time is theirs alone.
     """
     shares = totals / totals.sum(axis=0).clip(1e-300)
-    chance, logs = STANDARD_ERRORS**2 * np.sum(shares**2, axis=0), np.log(multiples)
+    chance = STANDARD_ERRORS**2 * np.sum(shares**2, axis=0)
+    logs = np.log(multiples)
     return multiples ** np.maximum(1 - chance / (logs**2 + 1e-300), 0)
 
 

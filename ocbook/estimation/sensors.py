@@ -87,7 +87,8 @@ def sensor_view(
     data = model.matched(data)
     early = model.start + 1 - model.delays
     data = data.at_least(early + 1)
-    p, windows = len(model.output_names), model.windows(data)
+    p = len(model.output_names)
+    windows = model.windows(data)
     if not (p and data.output_names):
         raise ValueError("model and data must both have outputs. Fit with fit_direct.")
     errors = np.zeros((p + 1, len(model.state_names)))
@@ -120,7 +121,8 @@ def _directions(model: Model, width: int) -> Array:
     """
     known = model.uncertainty
     assert known is not None
-    n, spread = len(model.state_names), known.prior_root[:, :width]
+    n = len(model.state_names)
+    spread = known.prior_root[:, :width]
     given = np.hstack([spread[:, :n], spread[:, model.delays * n :]])  # inputs and conditions stay
     slopes = np.linalg.lstsq(given, spread, rcond=STILL)[0][:n]
     return slopes * known.scale[:width] * (model.state_channels.scale / known.scale[:n])[:, None]
@@ -129,7 +131,8 @@ def _directions(model: Model, width: int) -> Array:
 def _effect(model: Model, windows: Windows, steps: int) -> Array:
     n, p = len(model.state_names), len(model.output_names)
     # With a stride, the rows for the present window read earlier samples too.
-    readouts, reach = [model.W_h[:p]], model.W_h
+    readouts = [model.W_h[:p]]
+    reach = model.W_h
     for _ in range(-(-steps // model.stride)):
         reach = reach @ model.K
         readouts.extend(reach.reshape(model.stride, p, model.size)[::-1])
@@ -139,7 +142,8 @@ def _effect(model: Model, windows: Windows, steps: int) -> Array:
     count = int(np.clip(2e7 / (n * model.size), 8, 512))
     rows = np.random.default_rng(0).permutation(windows.rows)[:count]
     x = windows.states(rows)
-    psi, effect = model.lifted(x), np.empty((n, p))
+    psi = model.lifted(x)
+    effect = np.empty((n, p))
     directions = _directions(model, x.shape[1])
     for state in range(n):
         nudged = x + NUDGE * directions[state]

@@ -36,7 +36,8 @@ def spectrum(found: Spectrum, *, ax: Axes | None = None) -> Figure:
     _require_spectrum(found)
     figure, ax = single_panel(ax)
     ax.add_patch(mpl.patches.Circle((0, 0), 1, fill=False, color="#999999", linewidth=0.8))
-    values, known = found.eigenvalues, ~np.isnan(found.residuals)
+    values = found.eigenvalues
+    known = ~np.isnan(found.residuals)
     ax.plot(values.real[~known], values.imag[~known], "x" if known.any() else "o", ms=5)
     if known.any():
         # The constant's residual is zero by construction, and must not set the colour scale.
@@ -84,7 +85,8 @@ def eigenfunctions(
     if which is None:
         telling = ~np.isin(found.notes, ["constant", "redundant"]) & (found.eigenvalues.imag >= 0)
         which = np.flatnonzero(telling)[:MOST_PANELS].tolist() or [0]
-    which, count = np.atleast_1d(which).tolist(), len(found.eigenvalues)
+    which = np.atleast_1d(which).tolist()
+    count = len(found.eigenvalues)
     if not which or not all(row in range(-count, count) for row in which):
         raise ValueError(f"which is {which}. Give rows of the spectrum, from 0 to {count - 1}.")
 
@@ -93,7 +95,8 @@ def eigenfunctions(
 
     windows = model.windows(data)
     rows = windows.rows[spaced_indices(len(windows.rows), 4000)]
-    x, flat = model.framing.unlogged(windows.x[rows], model.state_names), windows.states(rows)
+    x = model.framing.unlogged(windows.x[rows], model.state_names)
+    flat = windows.states(rows)
     pair = choose_pair(model.state_names, channels) if x.shape[1] > 1 else []
     if (
         is_plane := flat.shape[1] == x.shape[1] == 2
@@ -131,5 +134,6 @@ def _require_spectrum(found: object) -> None:
 def _grid(x: Array) -> tuple[Array, Array]:
     """A grid over the samples' bounding box, and which of its points are far from them all."""
     unit = np.stack(np.meshgrid(*[np.linspace(0, 1, 120)] * 2), axis=-1)
-    low, span = x.min(axis=0), np.ptp(x, axis=0)
+    low = x.min(axis=0)
+    span = np.ptp(x, axis=0)
     return low + span * unit, scipy.spatial.KDTree((x - low) / span).query(unit)[0] > 0.1
