@@ -77,19 +77,13 @@ class Errors:
         variance = np.sum(by_block**2) * self.blocks / max(self.blocks - 1, 1)
         return float(gain.sum()), float(np.sqrt(variance))
 
-    def beats(self, other: Errors) -> bool:
-        """Whether the gain exceeds one standard error, and is worth having in some channel."""
+    def beats(self, other: Errors, burden: float = 1) -> bool:
+        """Whether the gain exceeds so many standard errors, and is worth having in some channel."""
         gain, standard_error = self.gain_over(other)
         # A few blocks can agree by chance, so the fewer they are, the more is asked.
-        least = np.exp(max(SMALL_GAIN, 1 / self.blocks))
+        least = np.exp(max(SMALL_GAIN, burden**2 / self.blocks))
         worthwhile = other.by_channel / least > self.by_channel + EXACT
-        return bool(gain > standard_error and worthwhile.any())
-
-    def is_settled_against(self, other: Errors) -> bool:
-        """Whether further folds would leave ``beats`` as it is."""
-        gain, standard_error = self.gain_over(other)
-        scatter = standard_error + 1 / self.blocks
-        return bool(abs(gain) > DECISIVE * scatter or other.by_channel.max() < EXACT)
+        return bool(gain > burden * standard_error and worthwhile.any())
 
     @property
     def _influence(self) -> Array:

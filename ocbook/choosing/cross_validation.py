@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ocbook.choosing.comparison import EXACT, Errors
+from ocbook.choosing.comparison import DECISIVE, EXACT, Errors
 from ocbook.choosing.growth import stabilised
 from ocbook.choosing.judge import Judge
 from ocbook.choosing.task import Fit, Task
@@ -58,30 +58,38 @@ class Trial:
 
 
 def best_trial(
-    decision: str, trials: Iterable[Trial], judges: Sequence[Judge]
+    decision: str, trials: Iterable[Trial], judges: Sequence[Judge], burden: float = 1
 ) -> tuple[Trial, Choice]:
-    """The first trial, unless a later one beats it on as many folds as it takes to tell."""
+    """The first trial, unless a later one beats it by ``burden`` standard errors."""
     trials = iter(trials)
     leader, duels = next(trials), []
     for challenger in trials:
-        for count in range(1, min(len(leader.folds), len(challenger.folds), len(judges)) + 1):
-            old, new = (trial.errors(judges[:count]) for trial in (leader, challenger))
-            if new.is_settled_against(old):
-                break
-        wins = new.beats(old)
-        if challenger.combine and leader.learned:
-            # The folds score its members. Their mean does better, so only a decisive loss counts.
-            wins = wins or not new.is_settled_against(old)
-        duel = f"{challenger.name} {float(new):.3g} against {leader.name} {float(old):.3g}"
-        if count > 1:
-            duel += f" in {count} folds"
-        if wins != (float(new) < float(old)):
-            duel += ", too close to count"
-        duels.append(duel)
+        wins, duel = _duel(leader, challenger, judges, burden)
         if wins:
-            leader = challenger
-            duels = [duel]
-        if wins and new.by_channel.max() <= EXACT:
+            leader, duels = challenger, []
+        duels.append(duel)
+        if leader.errors(judges[:1]).by_channel.max() <= EXACT:
             break
     reason = f"{judges[0].evidence}: {'; '.join(duels[:SHOWN])}" if duels else "No other would fit"
     return leader, Choice(decision, leader.name, reason)
+
+
+def _duel(
+    leader: Trial, challenger: Trial, judges: Sequence[Judge], burden: float
+) -> tuple[bool, str]:
+    """Whether the challenger wins, on as many folds as it takes to tell, and their errors."""
+    for count in range(1, min(len(leader.folds), len(challenger.folds), len(judges)) + 1):
+        old, new = (trial.errors(judges[:count]) for trial in (leader, challenger))
+        if new.beats(old, DECISIVE) or old.beats(new, DECISIVE / burden):
+            break
+    if challenger.combine and leader.learned:
+        # The folds score its members. Their mean does better, so only a decisive loss counts.
+        wins = not old.beats(new, DECISIVE)
+    else:
+        wins = new.beats(old, burden)
+    duel = f"{challenger.name} {float(new):.3g} against {leader.name} {float(old):.3g}"
+    if count > 1:
+        duel += f" in {count} folds"
+    if wins != (float(new) < float(old)):
+        duel += ", too close to count"
+    return wins, duel

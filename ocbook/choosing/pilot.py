@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ocbook.choosing.comparison import DECISIVE
 from ocbook.choosing.cross_validation import Trial, best_trial
 from ocbook.choosing.stage import affordable, fit_dictionary
 from ocbook.choosing.task import Task
@@ -41,13 +42,16 @@ def piloted(task: Task, asked: Compressed | None = None) -> Task:
 
 
 def _best(task: Task, quick: Compressed, decision: str, changes: dict[str, dict[str, Any]]) -> Task:
-    """The task with the first of these changes to its windows, unless another beats it."""
+    """The task with the first of these changes to its windows, unless another wins decisively.
+
+    The quick model only resembles those that follow, so a narrow gain says little about them.
+    """
     samples, judges = task.everything, [fold.judge for fold in task.folds]
     trials = {}
     for label, change in changes.items():
         changed = replace(samples, windows=replace(samples.windows, **change))
         folds = [replace(fold, everything=changed) for fold in task.folds]
         trials[Trial(label, folds, partial(fit_dictionary, dictionary=quick))] = changed
-    winner, choice = best_trial(decision, trials, judges)
+    winner, choice = best_trial(decision, trials, judges, DECISIVE)
     others = (each for each in task.choices if each.decision != decision)
     return replace(task, everything=trials[winner], choices=(*others, choice))

@@ -103,7 +103,9 @@ def _from_2(node: Node, tensors: Tensors, path: str) -> Node:
         node |= {"state_names": [], "input_names": []}
     if kind == "channels":
         node["limits"] = f"{path}.limits"
-        tensors[node["limits"]] = np.full((2, np.size(node.get("names", ()))), [[-np.inf], [np.inf]])
+        tensors[node["limits"]] = np.full(
+            (2, np.size(node.get("names", ()))), [[-np.inf], [np.inf]]
+        )
     if kind == "custom":
         node["witness"] = f"{path}.witness"
     return node
