@@ -11,16 +11,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+import numpy as np
 import pandas as pd
 
 from ocbook.tables import grids, layouts
-from ocbook.tables.captions import CLOCK, TEMPERATURE, TIME, titles_above, without_time
+from ocbook.tables.captions import TEMPERATURE, TIME, time_column, titles_above, without_time
 from ocbook.tables.cells import MISSING, NUMBER
 from ocbook.tables.header import TIME_HEADING
 from ocbook.tables.positions import LEAD, Lines, as_table, filled, grid_corners, well_name
 
 PREAMBLE = 200  # the lines above a block that may name it
-UNIT = re.compile(r"[(\[](m?s|sec|min|h|hr)[)\]]")
 LABELS = re.compile(r"(?i)channel|wavelength|label")
 NO_READING = re.compile(r"(?i)cycle|kinetic|read|plate|barcode|date|c?o2|humid|index|unnamed")
 
@@ -32,6 +32,7 @@ class Block:
     Attributes:
         titles: The lines of one cell just above it, or what else names its channel.
         header: Its wells and other headings.
+        subheadings: For each line down to the first read, what it says of each column of readings.
         time, labels, readings: The cells, indexed by row number, or by column number if
             ``sideways``. A label is the channel that a read names for itself, if any.
         others: The headings of columns that look like readings, but name no well.
@@ -41,6 +42,7 @@ class Block:
 
     titles: list[str]
     header: list[str]
+    subheadings: list[list[str]]
     time: pd.Series
     labels: pd.Series
     readings: pd.DataFrame
@@ -64,7 +66,21 @@ def find_blocks(lines: Lines) -> list[Block]:
             blocks.append(block)
     if (reads := grids.unrolled(lines)) and (drawn := _block(reads, [])):
         blocks.append(drawn)
-    return blocks
+    return [part for block in blocks for part in _side_by_side(block)]
+
+
+def _side_by_side(block: Block) -> list[Block]:
+    """Wells that come once for each channel are told apart by a line that names the channels."""
+    wells = block.readings.columns
+    for names in block.subheadings if wells.has_duplicates else []:
+        channels = dict.fromkeys(names)
+        pairs = set(zip(wells, names, strict=False))
+        if len(channels) == wells.value_counts().max() and len(pairs) == len(wells):
+            return [
+                replace(block, titles=[name], readings=block.readings.loc[:, np.equal(names, name)])
+                for name in channels
+            ]
+    return [block]
 
 
 def _blocks(lines: Lines) -> Iterator[Block]:
@@ -74,7 +90,8 @@ def _blocks(lines: Lines) -> Iterator[Block]:
     for at, place in enumerate(wells):
         if at >= end and 0 <= place < LEAD:
             top, stop = _sideways_extent(lines, wells, at)
-            turned = [*enumerate(as_table(lines[top:stop]).to_numpy().T.tolist(), 1)][place:]
+            turned = [*enumerate(as_table(lines[top:stop]).to_numpy().T.tolist(), 1)]
+            turned.insert(0, turned.pop(place))
             if top < at and (block := _block(turned, lines[max(top - PREAMBLE, 0) : top])):
                 yield replace(block, row=lines[top][0], sideways=True)
                 wells[at:stop] = [-1] * (stop - at)
@@ -84,9 +101,10 @@ def _blocks(lines: Lines) -> Iterator[Block]:
     for at, (_, cells) in enumerate(lines):
         if grid_corners(lines, at) or wells[at] >= 0 and _is_header(cells):
             # Samples may be called X1 and X2 under their wells, and a new page repeats its header.
-            names_samples = edges[-1:] == [at - 1] and _places(cells) == _places(lines[at - 1][1])
-            repeats = edges and cells == lines[edges[-1]][1] and _is_series(lines[at - 1][1])
-            if not names_samples and not repeats:
+            last = lines[edges[-1]][1] if edges else []
+            after_read = _is_series(lines[at - 1][1])
+            names_samples = edges and at - edges[-1] <= 2 and _places(cells) == _places(last) != []
+            if not names_samples and not (after_read and cells == last):
                 edges.append(at)
     for at, stop in pairwise([*edges, len(lines)]):
         body = [line for line in lines[at + 1 : stop] if line[1] != lines[at][1]]
@@ -140,14 +158,15 @@ def _sideways_extent(lines: Lines, wells: list[int], at: int) -> tuple[int, int]
             break
         top -= 1
     stop = at + 1
-    while stop < len(lines):
-        cells = lines[stop][1]
+    for k, (_, cells) in enumerate(lines[stop:], stop):
         name = "".join(cells[wells[at] : wells[at] + 1])
-        other_readings = wells[stop] < 0 and name and _is_series(cells) and not _is_ancillary(name)
-        note = len(filled(cells)) == 1 and wells[stop + 1 : stop + 2] == [wells[at]]
-        if wells[stop] != wells[at] and not other_readings and not note:
+        is_readings = wells[k] < 0 and name and _is_series(cells) and not _is_ancillary(name)
+        # After a note, wells with another number of cells are a table of results.
+        follows = k == stop or len(filled(cells)) == len(filled(lines[stop - 1][1]))
+        if follows and (is_readings or wells[k] == wells[at]):
+            stop = k + 1
+        elif _is_series(cells) or k > stop + LEAD:
             break
-        stop += 1
     return top, stop
 
 
@@ -160,7 +179,7 @@ def _block(lines: Lines, above: Lines) -> Block | None:
     header = lines[0][1]
     wells = _places(header)
     table = as_table(lines).iloc[1:]
-    clock = _clock(as_table(lines[: 2 * LEAD]), wells) if wells else None
+    clock = time_column(as_table(lines[: 2 * LEAD]), wells) if wells else None
     if clock is None:
         return None
     time = table[clock[0]]
@@ -173,6 +192,8 @@ def _block(lines: Lines, above: Lines) -> Block | None:
     last = max(k for k in range(len(table)) if timed[k] and 2 * counts[k] > counts[first] - 1)
     stop = next(k for k in range(last, len(table) + 1) if not timed[k : k + 2].any())
     untimed = [table.index[k] for k in (first - 1, stop) if _lost_its_time(table, k, wells)]
+    annotations = [re.sub(r"^[A-Za-z]+\d+[\W_]*|\)$", "", header[k]) for k in wells]
+    subheadings = [annotations, *table[wells].iloc[:first].to_numpy().tolist()]
     table = table.iloc[first:stop]
     reads = table[timed[first:stop]]
 
@@ -189,7 +210,7 @@ def _block(lines: Lines, above: Lines) -> Block | None:
     time = table[clock[0]].rename(clock[1])
     header = header[: max(k + 1 for k, cell in enumerate(header) if cell)]
     titles = titles_above(above, header)
-    return Block(titles, header, time, labels, readings, others, untimed, lines[0][0])
+    return Block(titles, header, subheadings, time, labels, readings, others, untimed, lines[0][0])
 
 
 def _lost_its_time(table: pd.DataFrame, k: int, wells: list[int]) -> bool:
@@ -204,28 +225,6 @@ def _lost_its_time(table: pd.DataFrame, k: int, wells: list[int]) -> bool:
 
 def _mostly_numbers(cells: list[str]) -> bool:
     return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
-
-
-def _clock(opening: pd.DataFrame, wells: list[int]) -> tuple[int, str] | None:
-    """The place and heading of the times: the column that is called so, or else looks so.
-
-    A heading may stand on any line above the reads. A count of cycles comes last.
-    """
-    found = []
-    for k in opening.columns.difference(wells):
-        cells = opening[k].tolist()
-        times = [cell for cell in cells[1:] if TIME.fullmatch(cell)]
-        texts = filled(cells[: cells.index(times[0], 1)]) if times else []
-        headings = [text for text in texts if TIME_HEADING.match(text) or UNIT.search(text)]
-        called_time = any("time" in heading.lower() for heading in headings)
-        counts = times[:3] == ["1", "2", "3"][: len(times)] and not called_time
-        if times and headings:
-            found.append((counts, 0, k, headings[0]))
-        elif times and k < wells[0] and CLOCK.fullmatch(times[0]):
-            found.append((counts, 1, k, "time"))
-        elif times and k < wells[0] and not texts and len(set(times)) == len(times):
-            found.append((counts, 2, k, "time"))
-    return min(found)[2:] if found else None
 
 
 def _refuse_spare_cells(body: Lines, block: Block) -> None:

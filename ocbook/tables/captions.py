@@ -5,12 +5,16 @@ from __future__ import annotations
 import re
 from itertools import takewhile
 
+import pandas as pd
+
+from ocbook.tables.header import TIME_HEADING
 from ocbook.tables.positions import LEAD, Lines, filled
 
 SPAN = r"(\d+(?:[.,]\d+)?) ?(ms|s|min|h|d)\b"  # one term of '1 h 30 min'
 CLOCK = re.compile(rf"(?<![\w:])(?:(?:\d+\.)?\d+(?::[0-5]\d){{1,2}}(?![\d:])|(?:{SPAN} ?)+)")
 TIME = re.compile(r"-?\d[-+\d\s.,:/a-zETZ]*([AP]M)?")
 TEMPERATURE = re.compile(r"(?i:temp)|T ?[^\x00-\x7f]")
+UNIT = re.compile(r"[(\[](m?s|sec|min|h|hr)[)\]]")
 PLATE = re.compile(r"(?i)plate|barcode")
 WAVELENGTH = r"(?<![\d.])[2-9]\d\d(?![\d.])"
 CHANNEL = re.compile(rf"{WAVELENGTH}|\bOD|[A-Z]FP|(?i:\babs|fluor|lumin)")
@@ -24,6 +28,28 @@ def without_time(text: str) -> tuple[str, str]:
         text = text[: found.start()] + text[found.end() :]
     title = re.sub(r"\(\)|(?i:^time:?\s*$)", "", re.sub(COUNTER, "", text))
     return title.strip(" -,:"), found[0].strip() if found else ""
+
+
+def time_column(opening: pd.DataFrame, wells: list[int]) -> tuple[int, str] | None:
+    """The place and heading of the times: the column that is called so, or else looks so.
+
+    A heading may stand on any line above the reads. A count of cycles comes last.
+    """
+    found = []
+    for k in opening.columns.difference(wells):
+        cells = opening[k].tolist()
+        times = [cell for cell in cells[1:] if TIME.fullmatch(cell)]
+        texts = filled(cells[: cells.index(times[0], 1)]) if times else []
+        headings = [text for text in texts if TIME_HEADING.match(text) or UNIT.search(text)]
+        called_time = any("time" in heading.lower() for heading in headings)
+        counts = ",".join(times[:3]) in "0,1,2,3" and not called_time
+        if times and headings:
+            found.append((counts, 0, k, headings[0]))
+        elif times and k < wells[0] and CLOCK.fullmatch(times[0]):
+            found.append((counts, 1, k, "time"))
+        elif times and k < wells[0] and not texts and len(set(times)) == len(times):
+            found.append((counts, 2, k, "time"))
+    return min(found)[2:] if found else None
 
 
 def titles_above(above: Lines, header: list[str]) -> list[str]:

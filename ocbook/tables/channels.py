@@ -49,7 +49,7 @@ def find_channels(sheets: dict[str, Lines]) -> list[Channel]:
         plates = [row for row, cells in sheets[sheet] if PLATE.match(filled(cells)[0])]
         for title, block in chain(*map(_unstacked, blocks)):
             title = title or (sheet if len(kinetic) > 1 else "")
-            if len(block.time) > 1:
+            if block.time.nunique() > 1:
                 section = sheet, bisect(plates, block.row)
                 found.append(Channel(title, title, len(found) + 1, section, block))
     if not found:
@@ -94,8 +94,9 @@ def _unstacked(block: Block) -> list[tuple[str, Block]]:
     labels = block.labels.iloc[kept].reset_index(drop=True)
     labels = labels.mask(labels == "").ffill().fillna("")
     alternate = (labels != labels.shift()).sum() > labels.nunique() and all(block.labels.iloc[kept])
-    if not alternate and not (time.diff() <= 0).any():
-        labels[:] = labels[0]  # one clock runs through them, so they are only notes
+    if not alternate:  # where the clock runs on, a label that names no channel is only a note
+        counts = (time.diff() <= 0) | labels.map(CHANNEL.search).notna() | (labels.index == 0)
+        labels = labels.where(counts).ffill()
     stacks = []
     for _, own in time.groupby(labels, sort=False):
         parts = [part for _, part in own.groupby((own.diff() < 0).cumsum())]

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise, takewhile
 from math import gcd
 from string import ascii_uppercase
 
-from ocbook.tables.captions import CLOCK, TEMPERATURE, TIME, titles_above, without_time
+from ocbook.tables.captions import CHANNEL, CLOCK, TEMPERATURE, TIME, titles_above, without_time
 from ocbook.tables.header import TIME_HEADING
 from ocbook.tables.positions import LEAD, Lines, filled, is_row
 
+CAPTION = 2 * LEAD  # the lines above a grid that may give its channel and time
 LETTERS = [*ascii_uppercase, *("A" + letter for letter in ascii_uppercase)]
 Read = tuple[int, str, str, dict[str, str]]  # its row, channel and time, and the cells by well
 
 
 def unrolled(lines: Lines) -> Lines:
     """A header of wells, then each read's channel, time and readings. Empty if there are none."""
+    lines = [line for line, below in pairwise([*lines, (0, [])]) if not _is_note(line[1], below[1])]
     reads: list[Read] = []
     end = 0  # of the last grid
     title = time = ""
@@ -26,10 +29,10 @@ def unrolled(lines: Lines) -> Lines:
         spans = _numbered_spans(header) if at >= end else []
         if not spans or at + 1 == len(lines):
             continue
-        above = lines[max(end, at - LEAD) : at]
+        above = lines[max(end, at - CAPTION) : at]
         if any(map(is_row, lines[at + 1][1][: spans[0].start])):
             body = [*_body(lines, at, spans[0], lettered=True)]
-            if at - end > LEAD:
+            if at - end > CAPTION:
                 title = time = ""
             title, time = _caption([*above, lines[at]], spans[0], title, time)
             reads += _lettered(body, header, spans[0], title, time)
@@ -46,6 +49,15 @@ def unrolled(lines: Lines) -> Lines:
     wells = list(dict.fromkeys(well for *_, cells in reads for well in cells))
     rows = [(row, [*front, *(cells.get(w, "") for w in wells)]) for row, *front, cells in reads]
     return [(0, ["Channel", "Time", *wells]), *rows] if rows else []
+
+
+def _is_note(cells: list[str], below: list[str]) -> bool:
+    """Whether a line is a lone remark, after which readings go on with no new header."""
+    first, *rest = filled(cells)
+    if rest or is_row(first) or CLOCK.fullmatch(first) or len(filled(below)) < 3:
+        return False
+    goes_on = not below[0] or is_row(below[0]) or CLOCK.fullmatch(below[0])
+    return bool(goes_on) and not _numbered_spans(below)
 
 
 def _numbered_spans(header: list[str]) -> list[range]:
@@ -67,14 +79,16 @@ def _numbered_spans(header: list[str]) -> list[range]:
 def _body(lines: Lines, at: int, span: range, lettered: bool) -> Iterator[tuple[int, list[str]]]:
     """The lines of a grid start with a row's letter or their read's time, or with nothing."""
     header = lines[at][1]
-    for (row, cells), (_, below) in pairwise([*lines[at + 1 :], (0, [])]):
-        front = filled(cells[: span.start])
-        if cells[span.start : span.stop] == header[span.start : span.stop] and not front:
+    for row, cells in lines[at + 1 :]:
+        if front := filled(cells[: span.start]):
+            belongs = any(map(is_row, front)) if lettered else bool(_time(cells, header, span))
+        elif lettered:
+            belongs = len(filled(cells[span.stop :])) == 1  # the name of a further channel
+        else:
+            belongs = cells[span.start : span.stop] != header[span.start : span.stop]
+        if not belongs:
             return
-        if not front or (any(map(is_row, front)) if lettered else _time(cells, header, span)):
-            yield row, cells
-        elif lettered or len(filled(cells)) > span.start or not _time(below, header, span):
-            return  # otherwise it is a short note between two reads
+        yield row, cells
 
 
 def _time(cells: list[str], header: list[str], span: range) -> str:
@@ -91,7 +105,8 @@ def _caption(lines: Lines, span: range, title: str, time: str) -> tuple[str, str
     texts = [" ".join(filled(cells)) for cells in [header[: span.start], *short]]
     found = [without_time(text) for text in texts if text != "<>" and not TEMPERATURE.match(text)]
     titles, times = zip(*found, (title, time), strict=True)
-    return next(filter(None, titles), ""), next(filter(None, times), "")
+    likeliest = filter(None, [*filter(CHANNEL.search, titles[:-1]), *titles])
+    return next(likeliest, ""), next(filter(None, times), "")
 
 
 def _lettered(body: Lines, header: list[str], span: range, title: str, time: str) -> list[Read]:
@@ -114,23 +129,29 @@ def _lettered(body: Lines, header: list[str], span: range, title: str, time: str
 def _unlettered(lines: Lines, span: range, title: str) -> list[Read]:
     """Each read starts at its time, and only a line's distance from there tells its row."""
     (top, header), *body = lines
-    spacing = gcd(*(row - top for row, _ in body))  # 2 where every other line is empty
-    reads: list[Read] = []
+    times = {row: time for row, cells in body if (time := _time(cells, header, span))}
+    starts = list(times)
+    placed = [
+        (starts[bisect(starts, row) - 1], row, cells)
+        for row, cells in body
+        if starts and row >= starts[0] and any(cells[span.start : span.stop])
+    ]
+    if not placed:
+        return []
+    spacing = gcd(starts[0] - top, *(row - start for start, row, _ in placed))  # 2 if double-spaced
+    reads: dict[int, Read] = {row: (row, title, time, {}) for row, time in times.items()}
     shapes = defaultdict(list)
-    for row, cells in body:
-        if time := _time(cells, header, span):
-            reads.append((row, title, time, {}))
-        if reads and any(cells[span.start : span.stop]):
-            offset = (row - reads[-1][0]) // spacing
-            shapes[reads[-1][0]].append(offset)
-            reads[-1][3].update(_wells(LETTERS[offset % len(LETTERS)], header, cells, span))
+    for start, row, cells in placed:
+        letter = LETTERS[(row - start) // spacing % len(LETTERS)]
+        shapes[start].append(letter)
+        reads[start][3].update(_wells(letter, header, cells, span))
     for row, shape in shapes.items():
         if shape != shapes[min(shapes)]:
             raise ValueError(
                 f"The grids at rows {min(shapes)} and {row} fill different lines, and have no "
                 "letters to tell the plate's rows. Put back a lost line, or delete a stray one."
             )
-    return reads
+    return list(reads.values())
 
 
 def _wells(letter: str, header: list[str], cells: list[str], span: range) -> dict[str, str]:

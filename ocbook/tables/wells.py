@@ -97,7 +97,7 @@ def read_wells(
         with naming("'plate_map'"):
             known, marks = plate_maps.read_map(plate_map, asked, decimal, encoding)
 
-    parts = []
+    parts: list[Samples] = []
     for label, (plate, point_is_usual) in plates.items():
         with naming(label and repr(label)):
             timing = time_format, time_unit, resample

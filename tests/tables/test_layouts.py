@@ -100,7 +100,21 @@ def listed(heads=WELLS, title="600", times=HMS):
     return [[title], ["Time", *heads], *reads]
 
 
+def wells_twice(head):
+    return [
+        [*head("Well", "Channel"), *HMS],
+        *(
+            [*head(well, name), *reads]
+            for name, channel in CHANNELS.items()
+            for well, reads in zip(WELLS, turned(channel), strict=True)
+        ),
+    ]
+
+
 LAYOUTS = {
+    "channels beside the wells": wells_twice(lambda well, name: [well, f"OD{name}"]),
+    "channels before the wells": wells_twice(lambda well, name: [f"OD{name}", well]),
+    "channels in the headings": turned(wells_twice(lambda well, name: [f"{well}_{name}"])),
     "stacked under labels": labelled(),
     "labels that alternate": labelled(HMS, alternate=True),
     "labels, sideways": turned(labelled()),
@@ -196,6 +210,22 @@ def test_a_read_at_either_end_that_lost_its_time_is_named(read, cell):
             assert read(listed(times=times)).lengths[0] == 4
 
 
+@pytest.mark.parametrize(
+    "layout", ["labels, sideways", "cycles above the times", "channels in one grid"]
+)
+def test_a_note_among_the_wells_costs_none(read, layout):
+    *rows, last = LAYOUTS[layout]
+    data = read([*rows[:-1], ["lid opened"], rows[-1], last], ["450", "600"])
+    assert_array_equal(data.states, READS.T)
+
+
+@pytest.mark.parametrize("heads", [["", ""], ["Kinetic read", "Time"], ["Cycle", "Elapsed (s)"]])
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_count_of_cycles_yields_to_the_times(read, heads, first):
+    rows = [[first + k, 90 * k, *values] for k, values in enumerate(CHANNELS["600"])]
+    assert read([[*heads, *WELLS], *rows]).dt == 90
+
+
 def test_a_lone_block_takes_any_name_unless_it_has_another(read):
     for note in "sep=,", "Growth curves, third try", "Plate 2":
         assert len(read(listed(title=note), "GFP")) == 6
@@ -203,6 +233,14 @@ def test_a_lone_block_takes_any_name_unless_it_has_another(read):
         read(listed(title="Shaken at 200 rpm overnight"))
     with pytest.raises(ValueError, match="no channel 'GFP'"):
         read(listed(title="Read 1:600"), "GFP")
+
+
+def test_labels_split_a_running_clock_only_if_they_name_channels(read):
+    def under(*labels):
+        return [[label, *row] for label, row in zip(("", *labels), listed()[1:], strict=True)]
+
+    assert read(under(*["baseline"] * 2, *["induced"] * 3)).lengths[0] == 5
+    assert read(under(*["GFP"] * 2, *["OD600"] * 3)).lengths[0] == 3
 
 
 def test_a_plate_whose_clock_restarts_is_not_cut_short(read):
