@@ -4,6 +4,7 @@
 ``fit_parametric`` takes ``Trajectories``, like the rest of the library.
 """
 
+from ocbook.parametric.basis import Basis
 from ocbook.parametric.derivatives import differentiate, smooth
 from ocbook.parametric.fitting import fit_parametric
 from ocbook.parametric.inference import ParametricContinuousModel
@@ -13,6 +14,7 @@ from ocbook.parametric.selection import SolverChoice, choose_solver
 from ocbook.parametric.solvers import Tikhonov, TruncatedSVD
 
 __all__ = [
+    "Basis",
     "Operators",
     "ParametricContinuousModel",
     "ParametricModel",

@@ -96,9 +96,10 @@ def order_of_slopes(labels: Names, states: Names, wanted: Names) -> list[int]:
 
 def refuse_transposed(states: list[Array], runs: Array) -> None:
     """Refuse pooled runs with more states than samples, or many states and a handful each."""
-    r, lengths = len(states[0]), [states[run].shape[1] for run in runs]
+    r = len(states[0])
+    lengths = [states[run].shape[1] for run in runs]
     if r > sum(lengths) or (r > 3 * max(lengths) and max(lengths) <= 8):
         raise ValueError(
-            f"states[{runs[0]}] has {r} states and {lengths[0]} samples, so it looks transposed. "
-            f"{LAYOUT}"
+            f"states[{runs[0]}] has {r} states and {lengths[0]} samples, too few to fit. Reduce "
+            f"snapshots with modes=, or check that the run is not transposed. {LAYOUT}"
         )

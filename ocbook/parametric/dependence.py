@@ -53,7 +53,7 @@ def locate(family: Interpolated | Affine, mu: ArrayLike, extrapolate: bool) -> A
     low, high = family.parameters.min(0), family.parameters.max(0)
     if point.shape != low.shape:
         raise ValueError(f"mu has shape {np.shape(mu)}. Give {len(low)} number(s), as in training.")
-    if not (extrapolate or _in_hull(family.parameters, point)):
+    if not (extrapolate or in_hull(family.parameters, point)):
         region = "convex hull" if len(low) > 1 else "range"
         raise ValueError(
             f"mu = {as_given(point)} is outside the {region} of the training values, from "
@@ -62,7 +62,7 @@ def locate(family: Interpolated | Affine, mu: ArrayLike, extrapolate: bool) -> A
     return point
 
 
-def _in_hull(points: Array, point: Array) -> bool:
+def in_hull(points: Array, point: Array) -> bool:
     """Whether point = Σ wᵢ pointsᵢ, to within rounding, for some wᵢ ≥ 0 with Σ wᵢ = 1."""
     span, boxed = np.ptp(points, axis=0), point.clip(points.min(0), points.max(0))
     if (np.abs(point - boxed) > _rounding(point, span) + 1e-12 * span).any():

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocbook._base import Array
+from ocbook.parametric.basis import Basis, decomposed, reduced, require_modes
 from ocbook.parametric.checks import as_snapshots, row_names
 from ocbook.parametric.dependence import Affine, Interpolated, Interpolator, group
 from ocbook.parametric.operators import Input, Operators, factors, widths
@@ -37,8 +38,12 @@ class ParametricContinuousModel:
         affine: Solve one joint regression instead. The letters given, or all for ``True``, are
             O₀ + Σⱼ μⱼ Oⱼ, and the other operators do not depend on μ. A mapping from letters to
             functions θ, each returning a vector, makes those operators Σₐ θₐ(μ) Oₐ.
+        modes: Reduce the snapshots x to q = Vᵀ x, with this many POD modes V, or with the fewest
+            that hold this share of their energy, such as 0.9999. The methods still take and give
+            whole snapshots, and ``evaluate`` gives the operators on q.
 
     Attributes:
+        basis: After ``fit`` with ``modes``, V and what the projection loses.
         regressions: After ``fit``, each regression's rank, condition number and residual.
 
     >>> q = np.array([[1.0, 2.0, 3.0]])
@@ -55,16 +60,19 @@ class ParametricContinuousModel:
     solver: Solver = None
     interpolator: Interpolator | None = None
     affine: bool | str | Mapping[str, Callable[[Any], ArrayLike]] = False
+    modes: int | float | None = None
 
     def __post_init__(self) -> None:
         kinds = self.operators
         if not (isinstance(kinds, str) and 0 < len(kinds) == len(set(kinds) & set("cAHGBN"))):
             raise ValueError(f"operators is {kinds!r}. Give letters from 'cAHGBN', each once.")
         require_solver(self.solver)
+        require_modes(self.modes)
         if self.affine and self.interpolator:
             raise ValueError("An affine model does not interpolate. Give affine or interpolator.")
         self._coefficients()
         self.regressions: Regressions | None = None
+        self.basis: Basis | None = None
 
     def fit(self, parameters: ArrayLike, states: Any, ddts: Any, inputs: Any = None) -> Self:
         """Learn the operators, and return this model. Runs at equal parameters are pooled.
@@ -77,13 +85,21 @@ class ParametricContinuousModel:
         Pandas tables are matched by their labels, here and in later calls.
         """
         require_solver(self.solver)
+        require_modes(self.modes)
         if (inputs is None) == bool(set("BN") & set(self.operators)):
+            given = "not given" if inputs is None else "given"
             raise ValueError(
-                f"operators is {self.operators!r}, and inputs were {'not ' * (inputs is None)}"
-                "given. Give inputs if, and only if, the operators include B or N."
+                f"operators is {self.operators!r}, and inputs were {given}. "
+                "Give inputs if, and only if, the operators include B or N."
             )
         points, labels, names = group(parameters)
         q, dq, u = as_snapshots(len(labels), states, ddts, inputs)
+        basis = None
+        state_names = row_names(states)
+        if self.modes is not None:
+            basis = decomposed(q, self.modes, state_names)
+            q, dq = ([basis.vectors.T @ run for run in runs] for runs in (q, dq))
+            state_names = ()
         r, m = len(q[0]), len(u[0])
         # Without `affine` each θ is 1 alone, and these terms are the plain ones.
         sizes = widths(self.operators, r, m)
@@ -91,15 +107,16 @@ class ParametricContinuousModel:
         terms = int(np.dot(sizes, [len(theta) for theta in affine.thetas(points[0])]))
         if terms > MOST_TERMS:
             raise ValueError(
-                f"states[0] has shape {q[0].shape}, read as (states, samples), which gives "
-                f"{self.operators!r} {terms:,} terms; the limit is {MOST_TERMS:,}. Check that it "
-                "is not transposed, or use fewer states or operators."
+                f"{r} states give {self.operators!r} {terms:,} terms; the limit is {MOST_TERMS:,}. "
+                "Reduce snapshots to a few modes, as with modes=10, or use fewer operators. If "
+                f"{r} is the number of samples, the runs are transposed."
             )
         products = factors(self.operators, r, m)
 
         def data_matrix(run: int, values: Array) -> Array:
             columns, weights = affine.terms(points[labels[run]])
-            (a, b, c), v = products[:, columns], np.vstack([values, np.ones(values.shape[1])])
+            a, b, c = products[:, columns]
+            v = np.vstack([values, np.ones(values.shape[1])])
             return v[a] * v[b] * v[c] * weights[:, None]
 
         pools = np.zeros_like(labels) if self.affine else labels
@@ -115,7 +132,8 @@ class ParametricContinuousModel:
         )
         family(points[0])  # an interpolator that cannot be built should fail here, not later
         scale = np.max([np.abs(run).max(axis=1) for run in q], axis=0)
-        channels = row_names(states), row_names(() if inputs is None else inputs)
+        channels = state_names, row_names(() if inputs is None else inputs)
+        self.basis = basis
         self.regressions = Regressions(
             family, m, np.where(scale, scale, 1), rank, condition, residual, *channels
         )
@@ -125,7 +143,8 @@ class ParametricContinuousModel:
         """The operators at μ, which must lie among the training values unless ``extrapolate``."""
         if (found := self.regressions) is None:
             raise ValueError("This model has no operators yet. Call fit first.")
-        matrix, names = found.family(mu, extrapolate), (found.state_names, found.input_names)
+        matrix = found.family(mu, extrapolate)
+        names = found.state_names, found.input_names
         return Operators(self.operators, matrix, found.input_count, found.state_scale, *names)
 
     def rhs(
@@ -145,7 +164,10 @@ class ParametricContinuousModel:
         Returns:
             (r,).
         """
-        return self.evaluate(mu, extrapolate=extrapolate).rhs(t, state, input_func)
+        operators = self.evaluate(mu, extrapolate=extrapolate)
+        if (basis := self.basis) is None:
+            return operators.rhs(t, state, input_func)
+        return basis.vectors @ operators.rhs(t, reduced(basis, "state", state), input_func)
 
     def jacobian(
         self,
@@ -164,7 +186,11 @@ class ParametricContinuousModel:
         Returns:
             (r, r).
         """
-        return self.evaluate(mu, extrapolate=extrapolate).jacobian(t, state, input_func)
+        operators = self.evaluate(mu, extrapolate=extrapolate)
+        if (basis := self.basis) is None:
+            return operators.jacobian(t, state, input_func)
+        slopes = operators.jacobian(t, reduced(basis, "state", state), input_func)
+        return basis.vectors @ slopes @ basis.vectors.T
 
     def predict(
         self,
@@ -184,11 +210,17 @@ class ParametricContinuousModel:
         Returns:
             The states at those times, (r, k).
         """
-        return self.evaluate(mu, extrapolate=extrapolate).predict(state0, t, input_func, **options)
+        operators = self.evaluate(mu, extrapolate=extrapolate)
+        if (basis := self.basis) is None:
+            return operators.predict(state0, t, input_func, **options)
+        start = reduced(basis, "state0", state0)
+        return basis.vectors @ operators.predict(start, t, input_func, **options)
 
     def _coefficients(self) -> tuple[Callable[[Any], ArrayLike] | bool, ...]:
         """Each operator's θ, in the form that ``Affine`` takes."""
-        given = self.operators * self.affine if isinstance(self.affine, bool) else self.affine
+        given = self.affine
+        if isinstance(given, bool):
+            return (given,) * len(self.operators)
         if isinstance(given, str) and set(given) <= set(self.operators):
             return tuple(kind in given for kind in self.operators)
         if isinstance(given, Mapping) and all(

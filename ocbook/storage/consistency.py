@@ -219,6 +219,10 @@ def _inference(model: ParametricContinuousModel) -> None:
     r, family = len(found.state_scale), found.family
     _require(found.input_count >= 0, "input_count is negative")
     _require((found.state_scale > 0).all(), "state_scale must be positive")
+    if (basis := model.basis) is not None:
+        _shapes(basis, r=r)
+        _require(len(basis.energy) >= r and len(basis.errors), "the basis lacks its record")
+        _require(len(basis.names) in (0, len(basis.vectors)), "names do not fit the basis")
     sizes = widths(model.operators, r, found.input_count)
     _require(not isinstance(family, Affine) or family.widths == sizes, "widths are wrong")
     _shapes(family, rows=r, columns=sum(sizes))

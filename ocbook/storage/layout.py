@@ -22,6 +22,7 @@ from ocbook.models.observer import FixedGain, Observer
 from ocbook.models.recurrent import RecurrentModel
 from ocbook.models.results import History
 from ocbook.models.state_space import NetworkModel, StateSpaceModel
+from ocbook.parametric.basis import Basis
 from ocbook.parametric.dependence import Affine, Interpolated
 from ocbook.parametric.inference import ParametricContinuousModel
 from ocbook.parametric.koopman import ParametricModel
@@ -242,8 +243,14 @@ KINDS: dict[str, tuple[type, dict[str, Any]]] = {
             "solver": ("tikhonov", "truncated svd", float, None),
             "interpolator": (FUNCTION, None),
             "affine": (bool, str, {str: FUNCTION}),
+            "modes": (int, float, None),
             "regressions": "regressions",
+            "basis": ("basis", None),
         },
+    ),
+    "basis": (
+        Basis,
+        {"vectors": Tensor("n r"), "energy": Tensor("*"), "errors": Tensor("*"), "names": [str]},
     ),
     "regressions": (
         Regressions,

@@ -207,7 +207,7 @@ def test_a_fresh_process_forecasts_from_a_neural_file_without_torch():
 def test_the_format_knows_every_field_and_every_kind_of_feature():
     for cls, fields in layout.KINDS.values():
         known = {layout.ATTRIBUTES.get(name, name) for name in fields}
-        known -= {"regressions"}  # set by fit, not by the constructor
+        known -= {"regressions", "basis"} if cls is oc.ParametricContinuousModel else set()  # set by fit, not by the constructor
         assert known == {field.name for field in dataclasses.fields(cls)}, "needs a new version"
     assert set(vars(inferred())) == set(layout.KINDS["operator inference"][1])
     kinds = layout.KINDS["koopman"][1]["features"][0]
