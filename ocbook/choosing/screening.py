@@ -37,7 +37,7 @@ def screened(
     more = f" And {len(found) - 3} more, in model.choices." if len(found) > 3 else ""
     warnings.warn(
         f"Check the sensors. Found {'. Found '.join(found[:3])}.{more} If these readings are "
-        "right as they are, fit with automatic=False.",
+        "right, fit_direct with automatic=False takes them as they are.",
         SensorWarning,
         stacklevel=4,
     )

@@ -64,7 +64,8 @@ def locate(family: Interpolated | Affine, mu: ArrayLike, extrapolate: bool) -> A
 
 def in_hull(points: Array, point: Array) -> bool:
     """Whether point = Σ wᵢ pointsᵢ, to within rounding, for some wᵢ ≥ 0 with Σ wᵢ = 1."""
-    span, boxed = np.ptp(points, axis=0), point.clip(points.min(0), points.max(0))
+    span = np.ptp(points, axis=0)
+    boxed = point.clip(points.min(0), points.max(0))
     if (np.abs(point - boxed) > _rounding(point, span) + 1e-12 * span).any():
         return False
     system = np.vstack([((points - boxed) / np.where(span, span, 1)).T, np.ones(len(points))])

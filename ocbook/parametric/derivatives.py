@@ -63,7 +63,8 @@ def smooth(states: ArrayLike, t: ArrayLike) -> tuple[Array, Array]:
     True
     """
     q, times = _run(states, t, WINDOWS[0])
-    samples, here = np.atleast_2d(q).T, np.arange(len(times))
+    samples = np.atleast_2d(q).T
+    here = np.arange(len(times))
     windows = np.unique(np.minimum(WINDOWS, len(times)))
     trial = here[evenly(here, MOST_TRIAL_SAMPLES)]
     errors = []
@@ -96,7 +97,8 @@ def _local_fits(samples: Array, times: Array, centres: Array, window: int) -> tu
 
 
 def _run(states: ArrayLike, t: ArrayLike, least: int) -> tuple[Array, Array]:
-    q, given = np.atleast_1d(as_real("states", states)), as_real("t", t)
+    q = np.atleast_1d(as_real("states", states))
+    given = as_real("t", t)
     times = as_times("t", given if given.ndim else given * np.arange(q.shape[-1]))
     if q.ndim > 2 or q.shape[-1] != len(times) or len(times) < least:
         raise ValueError(

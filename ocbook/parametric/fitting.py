@@ -13,12 +13,11 @@ from numpy.typing import ArrayLike
 from ocbook._base import Array
 from ocbook.choosing.direct import fit_direct
 from ocbook.choosing.inputs import report_inputs
+from ocbook.choosing.screening import screened
 from ocbook.data.arrays import aligned_runs, refuse_non_finite
 from ocbook.data.labels import labels_of
 from ocbook.data.matching import matched, require_complete, require_trajectories
-from ocbook.data.subsets import at_random
 from ocbook.data.trajectories import Trajectories
-from ocbook.data.windows import Windows
 from ocbook.dictionaries import Compressed, Dictionary, Features, Neural, Radial
 from ocbook.estimation.covariances import measure_uncertainty
 from ocbook.fitting.samples import Samples
@@ -29,7 +28,7 @@ from ocbook.parametric.dependence import Interpolated, Interpolator, group
 from ocbook.parametric.generators import fit_generators
 from ocbook.parametric.interpolators import default_interpolator
 from ocbook.parametric.koopman import ParametricModel
-from ocbook.parametric.samples import MOST_SAMPLES, Coordinates
+from ocbook.parametric.loss import Whitening
 
 MOST_ROWS = 300
 MOST_VALUES = 200
@@ -55,7 +54,8 @@ def fit_parametric(
 
     Args:
         parameters: (s,) numbers or (s, p) vectors, in any order. Runs at equal values are pooled.
-        train: s sets of runs with the same channels. Each value may have its own ``dt``.
+        train: s sets of runs with the same channels, and with measured states. Each value may
+            have its own ``dt``. Runs are cut at wild or clipped readings of a state.
         dictionary: By default up to 30 radial functions. One is learned from the pooled runs.
         derivatives: If known, dx/dt for each of the s sets, shaped like its ``states``.
         validation: s more sets, at the same values, which decide when to stop adjusting. By
@@ -73,7 +73,8 @@ def fit_parametric(
     if len(points) > MOST_VALUES:
         raise ValueError(f"parameters has {len(points)} values. Give {MOST_VALUES} at most.")
     Interpolated(points, np.zeros((len(points), 1, 1)), interpolator)(points[0])  # fail early
-    given, train = train, _alike("train", train, train, labels)
+    given = train
+    train = _alike("train", given, given, labels)
     if validation is not None:
         validation = _alike("validation", validation, train, labels)
     if derivatives is not None:
@@ -82,21 +83,25 @@ def fit_parametric(
             _slopes(f"derivatives[{i}]", slopes, data, train[0].state_names)
             for i, (slopes, data) in enumerate(zip(derivatives, given, strict=True))
         ]
+    choices = _treatment_of_values(points, len(labels), interpolator)
+    train, validation, derivatives, faults = _without_faults(train, validation, derivatives)
+    choices += faults
     members = [np.flatnonzero(labels == value) for value in range(len(points))]
     runs, slopes = zip(*(_pool(train, sets, derivatives) for sets in members), strict=True)
     held_out = [_pool(validation, sets)[0] if validation else None for sets in members]
     everything = _pool(runs, np.arange(len(runs)))[0]
-    choices = _treatment_of_values(points, len(labels), interpolator)
+    samples = Samples.of(everything)
     if dictionary is None:
-        dictionary = Radial(min(30, 1 + len(Windows.of(everything).pairs) // 20))
+        dictionary = Radial(min(30, 1 + len(samples.windows.pairs) // 20))
         choices.append(Choice("dictionary", repr(dictionary), "one per 20 pairs, and 30 at most"))
-    lift = Coordinates.of(everything, _features(everything, dictionary, seed, progress))
-    choices += report_inputs(samples := Samples.of(everything), pooled=True)
+    lift = Whitening.of(samples, _features(everything, samples, dictionary, seed, progress))
+    choices += report_inputs(samples, pooled=True)
     values, grows, decided = fit_generators(points, lift, runs, slopes, held_out)
     # ``evaluate`` fills in the matrices of a model that so far only knows its channels.
-    none, D = np.empty(0), np.zeros((len(lift.outputs), len(lift.inputs)))
+    none = np.empty(0)
+    D = np.zeros((len(samples.outputs), len(samples.inputs)))
     blank = Model(K=none, W_h=none, B=none, D=D, features=lift.features, **samples.labels)
-    blank = replace(blank, stand_in=False, choices=Choices((*choices, *decided)))
+    blank = replace(blank, choices=Choices((*choices, *decided)))
     family = Interpolated(points, values, interpolator, names)
     model = ParametricModel(family, lift.encode, lift.decode, (blank,) * len(points), grows)
     trained = []
@@ -124,6 +129,12 @@ def _alike(
     require_one_each(name, [sets] if isinstance(sets, Trajectories) else sets, len(labels))
     for i, data in enumerate(sets):
         require_trajectories(f"{name}[{i}]", data)
+        if data.stand_in:
+            raise ValueError(
+                f"{name}[{i}] has no measured states, and a parametric model has no window of "
+                "delays to find them in. If the outputs are the whole state, give them as states. "
+                "Otherwise use fit_direct, with the parameter as a condition of each run."
+            )
         require_complete(f"{name}[{i}]", data)
         first = int(np.argmax(labels == labels[i]))
         known = replace(train[0], dt=train[first].dt)
@@ -136,6 +147,30 @@ def _alike(
             )
         alike.append(data)
     return alike
+
+
+def _without_faults(
+    train: Sequence[Trajectories],
+    validation: Sequence[Trajectories] | None,
+    derivatives: Sequence[Any] | None,
+) -> tuple[list[Trajectories], list[Trajectories], list[Any] | None, list[Choice]]:
+    """The sets, screened and then cut wherever a state was set aside, and the record of that."""
+    sound, checks, slopes, choices = [], [], [], []
+    for i, data in enumerate(train):
+        data = replace(data, run_names=[f"{run} of set {i}" for run in data.run_names])
+        data, check, found = screened(data, validation[i] if validation else None)
+        if derivatives is not None:
+            gappy = [dx + 0 * x for dx, x in zip(derivatives[i], data.states, strict=True)]
+            slopes.append(_cut(replace(data, states=gappy)).states)
+        sound.append(_cut(data))
+        if check is not None:
+            checks.append(_cut(check))
+        choices += found
+    return sound, checks, slopes or None, choices
+
+
+def _cut(data: Trajectories) -> Trajectories:
+    return data if data.is_complete else data.complete(2)
 
 
 def _slopes(name: str, given: Any, data: Trajectories, states: tuple[str, ...]) -> list[Array]:
@@ -179,17 +214,18 @@ def _pool(
 
 
 def _features(
-    data: Trajectories, dictionary: Dictionary, seed: int, progress: bool
+    data: Trajectories, samples: Samples, dictionary: Dictionary, seed: int, progress: bool
 ) -> tuple[Features, ...]:
-    n, windows = len(data.state_names), Windows.of(data)
+    n = len(samples.states)
+    pairs = len(samples.windows.pairs)
     if not isinstance(dictionary, Dictionary):
         raise TypeError(f"dictionary is {dictionary!r}. Give one such as Polynomial(5).")
-    size, most = n + dictionary.size(n) + 1, min(MOST_ROWS, len(windows.pairs))
-    if size > most:
+    size = n + dictionary.size(n) + 1
+    if size > min(MOST_ROWS, pairs):
         raise ValueError(
             f"{dictionary!r} gives ψ {size:,} rows. The limit is {MOST_ROWS}, or the "
-            f"{len(windows.pairs)} training pairs if fewer. Use a smaller dictionary."
+            f"{pairs} training pairs if fewer. Use a smaller dictionary."
         )
     if isinstance(dictionary, Compressed | Neural):
         return fit_direct(data, dictionary, seed=seed, progress=progress).features
-    return (dictionary.build(windows.x[at_random(windows.rows, MOST_SAMPLES)]),)
+    return (dictionary.build(samples.typical),)

@@ -14,16 +14,16 @@ import numpy as np
 import scipy
 
 from ocbook._base import Array
-from ocbook._linalg import modes_where
-from ocbook.choosing.judge import select
+from ocbook.choosing.comparison import select
 from ocbook.data.subsets import at_random
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
 from ocbook.models.choices import Choice
 from ocbook.parametric.dependence import as_given
-from ocbook.parametric.samples import HORIZON, MOST_SAMPLES, Coordinates, Pairs, Samples, pace_of
+from ocbook.parametric.koopman import without_growth
+from ocbook.parametric.loss import HORIZON, MOST_SAMPLES, ForecastLoss, Pairs, Whitening, stride_of
 
-SHORT = 3  # paces ahead; short forecasts come first, to find the phase
+SHORT = 3  # strides ahead; short forecasts come first, to find the phase
 SCHEDULE = {SHORT: 80, HORIZON: 140}  # iterations; the long horizon alone erred up to 1.7 × more
 RIDGE = 300  # towards the pooled regression; without it, four noisy runs a value gave r² < 0
 SMOOTHING = 0.2  # of the smoothest start, along μ; that start cut errors by 12 to 57 %
@@ -32,68 +32,58 @@ ROUGHNESS = 1e-5  # the share of a step that need not be smooth in μ
 
 def fit_generators(
     points: Array,
-    lift: Coordinates,
+    lift: Whitening,
     train: Sequence[Trajectories],
     derivatives: Sequence[Array | None],
     validation: Sequence[Trajectories | None],
 ) -> tuple[Array, bool, list[Choice]]:
     """Each value's matrix from w to whitened dψ/dt and standardised y, and whether runs grow."""
     readouts = _readouts(points, lift, train)
-    samples, checks = [], []
+    losses, checks = [], []
     for data, slopes, check, readout in zip(train, derivatives, validation, readouts, strict=True):
         used = data.at_least(2)
         if check is None:
             held = np.arange(len(used)) % 5 == 2
             used, check = (used[~held], used[held]) if held.any() else (used, data)
-        pace = min(pace_of(data), max(used.lengths) - 1, max(check.lengths) - 1)
-        samples.append(Samples(lift, Pairs(lift, data, slopes), used, readout, pace))
-        checks.append(Samples(lift, Pairs(lift, check, None), check, readout, pace))
+        stride = min(stride_of(data), max(used.lengths) - 1, max(check.lengths) - 1)
+        losses.append(ForecastLoss(lift, Pairs(lift, data, slopes), used, readout, stride))
+        checks.append(ForecastLoss(lift, Pairs(lift, check, None), check, readout, stride))
     # Values are compared by rank, so that doses on a log scale count as evenly spaced.
     order = np.transpose([np.unique(mu, return_inverse=True)[1] for mu in points.T])
     order = order / np.maximum(order.max(axis=0), 1)
     kernel = np.exp(-scipy.spatial.distance.cdist(order, order, "sqeuclidean")) / len(points)
-    start, first = _start(samples, kernel, lift.decode.shape[1])
+    start, first = _start(losses, kernel, lift.rank)
     candidates = ("removed", _neutral(start)), ("kept", start)
-    growth = select("growth", candidates, partial(_error, samples), "Training error", 1 / 2, 0)
+    growth = select("growth", candidates, partial(_error, losses), "Training error", 1 / 2, 0)
     grows = growth.choice.outcome == "kept"
-    iterates = _adjusted(growth.value, samples, kernel, grows)
-    steps = max(s.pace * (len(s.true) - 1) for s in samples)
+    iterates = _adjusted(growth.value, losses, kernel, grows)
+    steps = max(s.stride * (len(s.true) - 1) for s in losses)
     evidence = f"Error over {steps} samples of the validation runs"
     found = select("adjustment", iterates, partial(_error, checks), evidence, enough=0)
     choices = [first, growth.choice, found.choice]
     return np.concatenate([found.value, readouts], axis=1), grows, choices
 
 
-def without_growth(rates: Array) -> Array:
-    """These rates with Re λ taken off each growing mode, which keeps its centre."""
-    rank = len(rates)
-    values, left, right = modes_where(rates[:, :rank], lambda values: values.real > 0)
-    neutral = rates.copy()
-    neutral[:, :rank] -= (right * values.real @ left).real
-    neutral[:, rank] -= (right * (values.real / values) @ left).real @ rates[:, rank]
-    return neutral
-
-
 def _neutral(rates: Array) -> Array:
     return np.array([without_growth(matrix) for matrix in rates])
 
 
-def _loss(rates: Array, samples: list[Samples], horizon: int = HORIZON) -> tuple[float, Array]:
+def _loss(rates: Array, losses: list[ForecastLoss], horizon: int = HORIZON) -> tuple[float, Array]:
     """The logarithm of the forecast error over all values, and its gradient."""
     with np.errstate(all="ignore"):
-        parts = [s.loss(matrix, horizon) for s, matrix in zip(samples, rates, strict=True)]
+        parts = [s.loss(matrix, horizon) for s, matrix in zip(losses, rates, strict=True)]
     if not (total := sum(error for error, _ in parts) + 1e-24) < 1e100:
         return np.log(1e100), np.zeros_like(rates)
     return np.log(total), np.array([gradient for _, gradient in parts]) / total
 
 
-def _error(samples: list[Samples], rates: Array, horizon: int = HORIZON) -> float:
-    return float(np.exp(_loss(rates, samples, horizon)[0]))
+def _error(losses: list[ForecastLoss], rates: Array, horizon: int = HORIZON) -> float:
+    return float(np.exp(_loss(rates, losses, horizon)[0]))
 
 
-def _start(samples: list[Samples], kernel: Array, rank: int) -> tuple[Array, Choice]:
+def _start(losses: list[ForecastLoss], kernel: Array, rank: int) -> tuple[Array, Choice]:
     """The best of a few regressions. The less smooth in μ one is, the more it must win by."""
-    pairs = [s.pairs for s in samples]
+    pairs = [s.pairs for s in losses]
 
     def midway(share: float) -> Array:
         return _regress([(s.now + share * s.change, s.change[:, :rank] / s.dt) for s in pairs])
@@ -115,7 +105,7 @@ def _start(samples: list[Samples], kernel: Array, rank: int) -> tuple[Array, Cho
     found = select(
         "start",
         starts.items(),
-        lambda start: _error(samples, start[0], SHORT) * start[1],
+        lambda start: _error(losses, start[0], SHORT) * start[1],
         "Error of short forecasts, times a handicap for roughness in μ",
         enough=0,
     )
@@ -123,12 +113,12 @@ def _start(samples: list[Samples], kernel: Array, rank: int) -> tuple[Array, Cho
 
 
 def _adjusted(
-    start: Array, samples: list[Samples], kernel: Array, grows: bool
+    start: Array, losses: list[ForecastLoss], kernel: Array, grows: bool
 ) -> Iterator[tuple[str, Array]]:
     """Lower the forecast error by L-BFGS. These are the start, every tenth iterate and the last."""
     # Steps that are smooth in μ keep the matrices alike enough to interpolate.
-    pace = np.mean([s.pairs.dt * s.pace for s in samples])
-    root = np.linalg.cholesky(kernel + ROUGHNESS * np.eye(len(kernel))) / pace
+    stride = np.mean([s.pairs.dt * s.stride for s in losses])
+    root = np.linalg.cholesky(kernel + ROUGHNESS * np.eye(len(kernel))) / stride
     kept: dict[int, Array] = {}
     iteration = 0
 
@@ -136,7 +126,7 @@ def _adjusted(
         return start + np.tensordot(root, steps.reshape(start.shape), 1)
 
     def objective(steps: Array, horizon: int) -> tuple[float, Array]:
-        value, gradient = _loss(rates_at(steps), samples, horizon)
+        value, gradient = _loss(rates_at(steps), losses, horizon)
         return value, np.tensordot(root.T, gradient, 1).ravel()
 
     def keep(steps: Array) -> None:
@@ -160,11 +150,11 @@ def _adjusted(
         yield f"{number} iterations", rates_at(steps) if grows else _neutral(rates_at(steps))
 
 
-def _readouts(points: Array, lift: Coordinates, train: Sequence[Trajectories]) -> Array:
+def _readouts(points: Array, lift: Whitening, train: Sequence[Trajectories]) -> Array:
     """W_h at each value, one output at a time because each misses its own readings."""
-    rank = lift.decode.shape[1]
-    readouts = np.zeros((len(points), len(lift.outputs), len(lift.encode)))
-    for channel, name in enumerate(lift.outputs.names):
+    rank = lift.rank
+    readouts = np.zeros((len(points), len(lift.samples.outputs), len(lift.encode)))
+    for channel, name in enumerate(lift.samples.outputs.names):
         problems = []
         for point, windows in zip(points, map(Windows.of, train), strict=True):
             rows = at_random(np.flatnonzero(~np.isnan(windows.y[:, channel])), MOST_SAMPLES)
@@ -173,7 +163,7 @@ def _readouts(points: Array, lift: Coordinates, train: Sequence[Trajectories]) -
                     f"Output {name!r} has no reading at μ = {as_given(point)}. Leave out that "
                     "output or that value."
                 )
-            y = lift.outputs.standardise(windows.y[rows])[:, [channel]]
+            y = lift.samples.outputs.standardise(windows.y[rows])[:, [channel]]
             problems.append((lift(windows.x[rows], windows.u[rows])[:, : rank + 1], y))
         readouts[:, [channel], : rank + 1] = _regress(problems)
     return readouts

@@ -11,12 +11,22 @@ import scipy
 from numpy.typing import ArrayLike
 
 from ocbook._base import Array, Result, listed, summary_table
+from ocbook._linalg import modes_where
 from ocbook.models.koopman import Model
 from ocbook.parametric.dependence import Interpolated, as_given, locate
-from ocbook.parametric.generators import without_growth
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def without_growth(rates: Array) -> Array:
+    """These rates with Re λ taken off each growing mode, which keeps its centre."""
+    rank = len(rates)
+    values, left, right = modes_where(rates[:, :rank], lambda values: values.real > 0)
+    neutral = rates.copy()
+    neutral[:, :rank] -= (right * values.real @ left).real
+    neutral[:, rank] -= (right * (values.real / values) @ left).real @ rates[:, rank]
+    return neutral
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,14 +70,18 @@ class ParametricModel(Result):
 
         Its uncertainty, and ``dt`` by default, come from the nearest training value.
         """
-        (rates, readout), points = self._matrices(mu, extrapolate), self.family.parameters
-        span, point = np.ptp(points, axis=0), locate(self.family, mu, extrapolate=True)
+        rates, readout = self._matrices(mu, extrapolate)
+        points = self.family.parameters
+        span = np.ptp(points, axis=0)
+        point = locate(self.family, mu, extrapolate=True)
         distances = np.linalg.norm((points - point) / np.where(span, span, 1), axis=1)
         nearest = self.trained[distances.argmin()]
         dt = nearest.dt if dt is None else dt
         if not (isinstance(dt, Real) and 0 < float(dt) < np.inf):
             raise ValueError(f"dt must be a positive number, the time between samples: {dt!r}.")
-        (size, rank), width, outputs = self.decode.shape, len(self.encode), nearest.output_channels
+        size, rank = self.decode.shape
+        width = len(self.encode)
+        outputs = nearest.output_channels
         rates = np.pad(rates, [(0, width - rank), (0, 0)])
         change = (scipy.linalg.expm(rates * dt) - np.eye(width))[:rank]
         step = self.decode @ change @ self.encode

@@ -39,7 +39,8 @@ def widths(kinds: str, r: int, m: int) -> tuple[int, ...]:
 
 def factors(kinds: str, r: int, m: int) -> Array:
     """Each term as a product of three entries of (q, u, 1), by index: (3, terms)."""
-    states, inputs, one = range(r), range(r, r + m), r + m
+    states, inputs = range(r), range(r, r + m)
+    one = r + m
     table: dict[str, Iterable[tuple[int, int, int]]] = {
         "c": [(one, one, one)],
         "A": ((i, one, one) for i in states),
@@ -135,8 +136,10 @@ class Operators(Result):
         state, times = self._state("state0", state0), as_times("t", t)
         reach = DIVERGED * (self.state_scale + np.abs(state))
         atol = rtol / 100 * self.state_scale if atol is None else atol
-        states, filled, steps = np.full((len(state), len(times)), np.nan), 1, 0
+        states = np.full((len(state), len(times)), np.nan)
         states[:, 0] = state
+        filled = 1
+        steps = 0
         for start, stop, drive in self._intervals(times, input_func):
             # Each interval counts time from 0. On the user's clock, rounding could swamp a step.
             due = times[filled : times.searchsorted(stop, side="right")] - start
@@ -147,11 +150,13 @@ class Operators(Result):
             while stepper.status == "running":
                 with np.errstate(over="ignore", invalid="ignore"):
                     stepper.step()
-                state, steps = stepper.y, steps + 1
+                state = stepper.y
+                steps += 1
                 stalled = stepper.status == "failed" or steps > MOST_STEPS
                 if stalled or not (np.abs(state) < reach).all():
+                    fate = "blows up, or is too fast to follow," if stalled else "blows up"
                     warnings.warn(
-                        f"The solution blows up{', or is too fast to follow,' * stalled} at t = "
+                        f"The solution {fate} at t = "
                         f"{start + stepper.t:.6g}, so later states are NaN. Regularise the fit, "
                         "or start nearer to the training data.",
                         DivergenceWarning,
@@ -160,7 +165,9 @@ class Operators(Result):
                     return states
                 if passed := int(due.searchsorted(stepper.t, side="right")):
                     states[:, filled : filled + passed] = stepper.dense_output()(due[:passed])
-                    due, filled, steps = due[passed:], filled + passed, 0
+                    due = due[passed:]
+                    filled += passed
+                    steps = 0
         return states
 
     def to_frame(self) -> pd.DataFrame:
@@ -214,7 +221,8 @@ class Operators(Result):
     def _intervals(self, times: Array, given: Input) -> Iterable[tuple[float, float, Drive]]:
         """Intervals on which the input is constant or monotonic, so that none hides a pulse."""
         if given is None or callable(given):
-            drive, edges = self._drive(given, times[0]), np.unique(times[[0, -1]])
+            drive = self._drive(given, times[0])
+            edges = np.unique(times[[0, -1]])
             if given is not None and len(times) > 1:
                 counts = np.ceil(np.diff(times) / np.ptp(times) * INPUT_PROBES)
                 probes = np.interp(np.arange(counts.sum() + 1), np.r_[0, counts.cumsum()], times)

@@ -65,7 +65,8 @@ def regress(
 ) -> tuple[Array, int, float, float]:
     """``solve`` for these runs together. ``data_matrix`` gives Dᵀ for a run's samples of (q, u)."""
     refuse_transposed(q, runs)
-    r, values = len(q[0]), {run: np.vstack([q[run], u[run]]) for run in runs}
+    r = len(q[0])
+    values = {run: np.vstack([q[run], u[run]]) for run in runs}
     blocks = (
         np.vstack([data_matrix(run, every.take(samples, axis=1)), dq[run][:, samples]]).T
         for run, every in values.items()
@@ -74,7 +75,9 @@ def regress(
 
     def errors(level: float) -> Array:
         size = level * np.hstack([*values.values()]).std(axis=1, keepdims=True)
-        changes, most, random = [], max(200, terms) // len(runs) + 1, np.random.default_rng(0)
+        most = max(200, terms) // len(runs) + 1
+        random = np.random.default_rng(0)
+        changes = []
         for run, every in values.items():
             some = every[:, at_random(np.arange(every.shape[1]), most)]
             moved = some + size * random.standard_normal(some.shape)

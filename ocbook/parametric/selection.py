@@ -39,8 +39,8 @@ class SolverChoice(Result):
     """The best fitted model, and each solver's forecast error.
 
     An error is a root mean square in the deviations of the runs that were forecast. With
-    ``modes`` it is relative to their size, and leaves out what the projection loses. It is infinite where a forecast
-    blows up, or where the solver leaves the operators undetermined.
+    ``modes`` it is relative to their size, and leaves out what the projection loses. It is
+    infinite where a forecast blows up, or where the solver leaves the operators undetermined.
     """
 
     model: ParametricContinuousModel

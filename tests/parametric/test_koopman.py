@@ -6,8 +6,9 @@ import pytest
 import scipy
 
 import ocbook as oc
-from ocbook.parametric.generators import without_growth
-from ocbook.parametric.samples import Coordinates, Pairs, Samples
+from ocbook.fitting.samples import Samples
+from ocbook.parametric.koopman import without_growth
+from ocbook.parametric.loss import ForecastLoss, Pairs, Whitening
 
 SQUARE = oc.Custom([lambda x: x[:, 0] ** 2])
 
@@ -175,19 +176,19 @@ def test_derivatives_follow_their_states_when_channels_are_swapped():
 
 def test_the_gradient_of_the_loss_agrees_with_differences():
     data, random = closed(-0.5).with_noise(0.1), np.random.default_rng(0)
-    lift = Coordinates.of(data, (SQUARE.build(data.states[0]),))
+    lift = Whitening.of(Samples.of(data), (SQUARE.build(data.states[0]),))
     pairs = Pairs(lift, data, random.normal(size=(54, 2)))
-    loss = Samples(lift, pairs, data, random.normal(size=(1, 5)), pace=3).loss
+    loss = ForecastLoss(lift, pairs, data, random.normal(size=(1, 5)), stride=3).loss
     rates, move = 0.3 * random.normal(size=(2, 3, 5))
     change = (loss(rates + 1e-6 * move, 2)[0] - loss(rates - 1e-6 * move, 2)[0]) / 2e-6
     assert change == pytest.approx((loss(rates, 2)[1] * move).sum(), rel=1e-6)
 
 
-def test_a_pace_of_several_samples_follows_each_of_their_inputs():
+def test_a_stride_of_several_samples_follows_each_of_their_inputs():
     data = closed(-0.5)
-    lift = Coordinates.of(data, (SQUARE.build(data.states[0]),))
+    lift = Whitening.of(Samples.of(data), (SQUARE.build(data.states[0]),))
     rates = (lift.encode @ generator(-0.5) @ np.linalg.inv(lift.encode))[:3]
-    loss = Samples(lift, Pairs(lift, data, None), data, np.ones((1, 5)), pace=3).loss
+    loss = ForecastLoss(lift, Pairs(lift, data, None), data, np.ones((1, 5)), stride=3).loss
     assert loss(rates, 2)[0] < 1e-20 < 1e-4 < loss(1.1 * rates, 2)[0]
 
 
@@ -226,3 +227,21 @@ def test_an_input_that_never_varies_is_reported():
 def test_bad_arguments_are_named(values, train, options, message):
     with pytest.raises(ValueError, match=message):
         oc.fit_parametric(values, train, **{"dictionary": SQUARE, **options})
+
+
+def test_runs_without_states_are_refused():
+    runs = oc.Trajectories(None, np.cos(np.arange(50) / 3))
+    with pytest.raises(ValueError, match=r"train\[0\] has no measured states"):
+        oc.fit_parametric([1, 2], [runs, runs])
+
+
+@pytest.mark.parametrize("known", [False, True])
+def test_a_wild_reading_leaves_the_generator_as_it_is(known):
+    systems = [oc.systems.Mems(k1=k1, k3=0) for k1 in (1, 3)]
+    x = np.array([system.simulate(9).states for system in systems])
+    slopes = [s.rhs(runs) for s, runs in zip(systems, x, strict=True)] if known else None
+    x[1, 4, 7, 0] = -999
+    train = [oc.Trajectories(runs, dt=0.5) for runs in x]
+    with pytest.warns(oc.SensorWarning, match="-999 at sample 7 of run '4 of set 1'"):
+        family = oc.fit_parametric([1, 3], train, oc.Polynomial(1), derivatives=slopes)
+    np.testing.assert_allclose(family.generator(2)[1, :2], [-2, -0.4], atol=1e-3)

@@ -1,4 +1,4 @@
-"""Runs in whitened coordinates, and the error of a generator's forecasts of them."""
+"""The error of a generator's forecasts, and its gradient. Both are in terms of whitened ψ."""
 
 from __future__ import annotations
 
@@ -8,20 +8,21 @@ import numpy as np
 import scipy
 
 from ocbook._base import Array
-from ocbook.data.channels import Channels, mean_and_scale
+from ocbook.data.channels import mean_and_scale
 from ocbook.data.subsets import at_random
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
 from ocbook.dictionaries import Features
+from ocbook.fitting.samples import Samples
 from ocbook.models.koopman import lift_windows
 
 MOST_SAMPLES = 20_000  # in any one regression
 FORECASTS = 150  # at each value
-HORIZON = 40  # paces in each forecast; more follow slow modes better, and take longer
+HORIZON = 40  # strides in each forecast; more follow slow modes better, and take longer
 CLOSURE_WEIGHT = 1e-3  # of the one-step error in all of ψ, beside the forecast error
 
 
-def pace_of(data: Trajectories) -> int:
+def stride_of(data: Trajectories) -> int:
     """The samples that the quickest state takes to move, or fewer if the runs end too soon."""
     windows = Windows.of(data)
     needed = np.ceil(windows.remaining.max() / HORIZON)
@@ -29,33 +30,34 @@ def pace_of(data: Trajectories) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinates:
-    """w = encode · (ψ, u): whitened ψ, then 1, then standardised inputs."""
+class Whitening:
+    """w = encode · (ψ, u): whitened ψ, then 1, then the inputs as ``samples`` standardises them."""
 
+    samples: Samples
     features: tuple[Features, ...]
     encode: Array
     decode: Array
-    states: Channels
-    outputs: Channels
-    inputs: Channels
 
     @classmethod
-    def of(cls, data: Trajectories, features: tuple[Features, ...]) -> Coordinates:
-        """Whiten over these runs, leaving out observables that repeat the others."""
-        windows = Windows.of(data)
-        psi = lift_windows(features, windows.x[at_random(windows.rows, MOST_SAMPLES)])[:, :-1]
-        (mean, scale), inputs = mean_and_scale(psi), Channels.of(data.inputs, data.input_names)
+    def of(cls, samples: Samples, features: tuple[Features, ...]) -> Whitening:
+        """Whiten over these samples, leaving out observables that repeat the others."""
+        psi = lift_windows(features, samples.typical)[:, :-1]
+        mean, scale = mean_and_scale(psi)
         _, singular, Vt = np.linalg.svd((psi - mean) / scale / len(psi) ** 0.5, full_matrices=False)
-        singular, Vt = singular[singular > 1e-6], Vt[singular > 1e-6]
-        if not len(singular):
+        kept = singular > 1e-6
+        if not kept.any():
             raise ValueError("No state in train ever changes. Give runs that move.")
-        whiten = Vt / singular[:, None] / scale
+        whiten = Vt[kept] / singular[kept, None] / scale
+        inputs = samples.inputs
         encode = scipy.linalg.block_diag(whiten, 1, np.diag(1 / inputs.scale))
         encode[:, len(mean)] = np.r_[-whiten @ mean, 1, -inputs.mean / inputs.scale]
-        decode = np.pad(scale[:, None] * Vt.T * singular, [(0, 1), (0, 0)])
-        states = Channels.of(data.states, data.state_names)
-        outputs = Channels.of(data.outputs, data.output_names)
-        return cls(features, encode, decode, states, outputs, inputs)
+        decode = np.pad(scale[:, None] * Vt[kept].T * singular[kept], [(0, 1), (0, 0)])
+        return cls(samples, features, encode, decode)
+
+    @property
+    def rank(self) -> int:
+        """The entries of whitened ψ."""
+        return self.decode.shape[1]
 
     def __call__(self, x: Array, u: Array) -> Array:
         return np.hstack([lift_windows(self.features, x), u]) @ self.encode.T
@@ -69,7 +71,7 @@ class Pairs:
         slopes: dt · dw/dt, if the derivatives are known.
     """
 
-    def __init__(self, lift: Coordinates, data: Trajectories, derivatives: Array | None) -> None:
+    def __init__(self, lift: Whitening, data: Trajectories, derivatives: Array | None) -> None:
         windows = Windows.of(data)
         rows = at_random(windows.pairs, MOST_SAMPLES)
         x, u = windows.x[rows], windows.u[rows]
@@ -81,7 +83,8 @@ class Pairs:
         factor = np.linalg.qr(np.hstack(table), mode="r")
         self.now, self.change, *slopes = np.hsplit(factor, len(table))
         self.slopes = slopes[0] if slopes else None
-        self.dt, self.count = data.dt, len(rows)
+        self.dt = data.dt
+        self.count = len(rows)
 
     def misfit(self, M: Array, target: Array, read: Array) -> tuple[float, Array]:
         """The mean of ‖read (M w − target)‖² over the pairs, and its gradient in M."""
@@ -90,73 +93,80 @@ class Pairs:
         return (excess**2).sum() / self.count, 2 * read.T @ excess @ now / self.count
 
 
-class Samples:
-    """What a generator is judged on at one value: its ``pairs``, and stretches of these runs.
+class ForecastLoss:
+    """The error of a generator at one value, on its ``pairs``, and stretches of these runs.
 
-    A stretch is forecast from its first sample a pace at a time, which is ``pace`` samples.
+    A stretch is forecast from its first sample a stride at a time, which is ``stride`` samples.
 
     Attributes:
-        true: Whitened ψ, 1 and all the inputs of the next pace, as (pace, stretch, entry).
+        true: Whitened ψ, 1 and all the inputs of the next stride, as (stride, stretch, entry).
         read: The map from whitened ψ to standardised (x, y). Aiming at W_h ψ(x), not y, keeps a
             sensor that ψ misses from distorting the dynamics.
         shares: The weight of each miss. It is zero past the end of a run.
     """
 
     def __init__(
-        self, lift: Coordinates, pairs: Pairs, data: Trajectories, readout: Array, pace: int
+        self, lift: Whitening, pairs: Pairs, data: Trajectories, readout: Array, stride: int
     ) -> None:
-        self.pairs, self.pace = pairs, pace
-        windows, rank = Windows.of(data), lift.decode.shape[1]
+        self.pairs = pairs
+        self.stride = stride
+        windows = Windows.of(data)
+        rank = lift.rank
         most = max(FORECASTS, 3 * rank)
         firsts = at_random(windows.firsts, 2 * most // 3)
         firsts = np.r_[firsts, at_random(windows.pairs, most - len(firsts))]
-        left = windows.remaining[firsts] // pace
-        rows = firsts + pace * np.minimum(np.arange(min(HORIZON, left.max()) + 1)[:, None], left)
+        left = windows.remaining[firsts] // stride
+        rows = firsts + stride * np.minimum(np.arange(min(HORIZON, left.max()) + 1)[:, None], left)
         w = lift(windows.x[rows.ravel()], windows.u[rows.ravel()])
-        u = lift.inputs.standardise(windows.u[windows.ahead(rows.ravel(), pace - 1)[:, 1:]])
+        within = windows.ahead(rows.ravel(), stride - 1)[:, 1:]
+        u = lift.samples.inputs.standardise(windows.u[within])
         self.true = np.hstack([w, u.reshape(len(w), -1)]).reshape(*rows.shape, -1)
-        self.states = lift.decode[: len(lift.states)] / lift.states.scale[:, None]
+        states = lift.samples.states
+        self.states = lift.decode[: len(states)] / states.scale[:, None]
         self.read = np.vstack([self.states, readout[:, :rank]])
         self.readings = self.true[:, :, :rank] @ self.read.T
         counted = np.diff(rows, axis=0, prepend=rows[:1])[..., None] > 0
         self.shares = counted / counted.sum() / len(self.read)
 
-    def loss(self, rates: Array, paces: int) -> tuple[float, Array]:
+    def loss(self, rates: Array, strides: int) -> tuple[float, Array]:
         """The forecast error of K = exp(rates · dt) and two small penalties, with its gradient."""
-        pairs, (rank, width) = self.pairs, rates.shape
+        pairs = self.pairs
+        rank, width = rates.shape
         A = np.pad(pairs.dt * rates, [(0, width - rank), (0, 0)])
         K = scipy.linalg.expm(A)[:rank]
-        error, by_K = self._forecast_error(K, paces)
+        error, by_K = self._forecast_error(K, strides)
         # Rows of ψ that no forecast reads still need to be right, for the spectrum's sake.
-        read = np.sqrt(CLOSURE_WEIGHT / rank) * self.pace * np.eye(rank)
+        read = np.sqrt(CLOSURE_WEIGHT / rank) * self.stride * np.eye(rank)
         closure, by_closure = pairs.misfit(K - np.eye(rank, width), pairs.change, read)
         by_A = _through_exponential(A, by_K + by_closure)
-        if pairs.slopes is not None:  # known derivatives of the states count as one more pace
-            read = self.states * self.pace / np.sqrt(self.readings[1:, 0].size)
+        if pairs.slopes is not None:  # known derivatives of the states count as one more stride
+            read = self.states * self.stride / np.sqrt(self.readings[1:, 0].size)
             misfit, by_misfit = pairs.misfit(A[:rank], pairs.slopes, read)
-            error, by_A = error + misfit, by_A + by_misfit
+            error += misfit
+            by_A += by_misfit
         return error + closure, pairs.dt * by_A
 
-    def _forecast_error(self, K: Array, paces: int) -> tuple[float, Array]:
+    def _forecast_error(self, K: Array, strides: int) -> tuple[float, Array]:
         """Σₖ shareₖ ‖read ψₖ − readingₖ‖² for ψₖ₊₁ = L wₖ, and its gradient in K.
 
-        L takes a whole pace. Its columns are what K makes of each entry of ψ and of the 1 by the
-        pace's end, and of a pulse of each input at each of its samples.
+        L takes a whole stride. Its columns are what K makes of each entry of ψ and of the 1 by the
+        stride's end, and of a pulse of each input at each of its samples.
         """
         rank, width = K.shape
-        units = np.zeros((self.pace + 1, width, width))
-        units[0], units[:, rank, rank] = np.eye(width), 1
+        units = np.zeros((self.stride + 1, width, width))
+        units[0] = np.eye(width)
+        units[:, rank, rank] = 1
         pulses = np.s_[:0:-1, rank + 1 :]  # the earliest input has acted for longest
         effects = _stepped(K, units)[..., :rank]
         L = np.vstack([effects[-1, : rank + 1], *effects[pulses]]).T
 
-        w = _stepped(L, self.true[: paces + 1].copy())
-        miss = w[..., :rank] @ self.read.T - self.readings[: paces + 1]
-        weighted = self.shares[: paces + 1] * miss
+        w = _stepped(L, self.true[: strides + 1].copy())
+        miss = w[..., :rank] @ self.read.T - self.readings[: strides + 1]
+        weighted = self.shares[: strides + 1] * miss
         by_L = _through_steps(L, w, 2 * weighted @ self.read).T
         by_effects = np.zeros_like(effects)
         by_effects[-1, : rank + 1] = by_L[: rank + 1]
-        by_effects[pulses] = by_L[rank + 1 :].reshape(self.pace, -1, rank)
+        by_effects[pulses] = by_L[rank + 1 :].reshape(self.stride, -1, rank)
         return (weighted * miss).sum(), _through_steps(K, units, by_effects)
 
 
