@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 
 from ocbook._base import Array
-from ocbook.choosing.judge import Selected, select
+from ocbook.choosing.comparison import Selected, select
 from ocbook.data.channels import mean_and_scale
 from ocbook.data.subsets import at_random
 from ocbook.data.windows import Windows, bridged, chunks

@@ -117,8 +117,8 @@ def _adjusted(
 ) -> Iterator[tuple[str, Array]]:
     """Lower the forecast error by L-BFGS. These are the start, every tenth iterate and the last."""
     # Steps that are smooth in μ keep the matrices alike enough to interpolate.
-    stride = np.mean([s.pairs.dt * s.stride for s in losses])
-    root = np.linalg.cholesky(kernel + ROUGHNESS * np.eye(len(kernel))) / stride
+    duration = np.mean([s.pairs.dt * s.stride for s in losses])
+    root = np.linalg.cholesky(kernel + ROUGHNESS * np.eye(len(kernel))) / duration
     kept: dict[int, Array] = {}
     iteration = 0
 

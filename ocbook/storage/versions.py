@@ -39,10 +39,10 @@ def _applied(step: Step, node: Any, tensors: Tensors, path: str) -> Any:
 def _from_5(node: Node, tensors: Tensors, path: str) -> Node:
     if node["kind"] == "uncertainty":
         node["state_variance"] = None
-    if node["kind"] == "operator inference":
-        node |= {"modes": None, "basis": None}
         node["weight_root"] = None
         tensors.pop(str(node.pop("information_root", None)), None)
+    if node["kind"] == "operator inference":
+        node |= {"modes": None, "basis": None}
     if node["kind"] in [*EARLIER_LAWS]:
         return _as_law(node, tensors, path)
     return node
