@@ -22,6 +22,7 @@ OWN = "its own mean so far"
 CURVE = "the mean curve"
 SHIFTED = "the shifted mean curve"
 BETWEEN = "interpolating between conditions"
+SHIFTED_BETWEEN = "the shifted interpolation"
 NEAREST = "the nearest training curves"
 # These bound the cost, and nothing else.
 MOST_RUNS = 500  # to look up
@@ -109,7 +110,7 @@ def _interpolations(past: Array, curve: Array) -> Iterator[Guess]:
         "conditions on either side"
     )
     yield BETWEEN, recipe, curve
-    yield from _shifted(NEAREST, recipe, curve, past, (1, 8))
+    yield from _shifted(SHIFTED_BETWEEN, recipe, curve, past, (1, 8))
 
 
 def _look_ups(past: Array, recorded: Array, span: Array, unlike: Array) -> Iterator[Guess]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ocbook.analysis.baselines import BETWEEN, MEAN, baseline_forecasts, readings_of
+from ocbook.analysis.baselines import BETWEEN, MEAN, NEAREST, baseline_forecasts, readings_of
+from ocbook.data.channels import mean_and_scale
 from ocbook.data.subsets import at_random
 from ocbook.data.trajectories import Trajectories
 from ocbook.report.comparison import Comparison, forecast_starts
@@ -13,18 +14,20 @@ from ocbook.report.planning import doses_of, settings
 
 MOST_LEFT_OUT = 16  # settings of the conditions: more cost time, and change little
 TOLERATED = 1.5  # times the error of interpolating, at any one dose
+AS_READ = "as read"  # with no logarithms, since a good ratio can hide a poor difference
 
 
 def left_out_errors(comparison: Comparison, data: Trajectories) -> pd.DataFrame:
     """Each recipe's squared error (rows) at each setting that has a lower and a higher dose.
 
-    The settings are the columns, once for the states and once for the outputs.
+    The settings are the columns, for the states, for the outputs, and for all ``AS_READ``.
     """
     model, horizon = comparison.model, int(comparison.ahead.max())
     data = data.at_least(model.delays)
     doses = np.transpose([data.conditions[name] for name in doses_of(data)])
     is_inner = ((doses.min(axis=0) < doses) & (doses < doses.max(axis=0))).any(axis=1)
     setting = pd.factorize(pd.Series(settings(data)))[0]
+    spread = mean_and_scale(comparison.in_user_units(comparison.values))[1]
     errors = {}
     for left_out in at_random(np.unique(setting[is_inner]), MOST_LEFT_OUT):
         known, test = data[setting != left_out], data[setting == left_out]
@@ -37,16 +40,21 @@ def left_out_errors(comparison: Comparison, data: Trajectories) -> pd.DataFrame:
             [start + 1 + np.arange(n) for start, n in zip(starts, lengths, strict=True)]
         )
         forecasts = baseline_forecasts(model, known, test, windows, starts, horizon)
-        misses = (np.array([*forecasts.values()]) - readings_of(windows)[rows]) / comparison.scale
-        for group, columns in comparison.groups.items():
-            squares = np.nansum(misses[..., columns] ** 2, axis=(1, 2))
-            errors[group, left_out] = pd.Series(squares, forecasts)
+        own, truth = np.array([*forecasts.values()]), readings_of(windows)[rows]
+        misses = (own - truth) / comparison.scale
+        parts = {group: misses[..., columns] for group, columns in comparison.groups.items()}
+        parts[AS_READ] = (comparison.in_user_units(own) - comparison.in_user_units(truth)) / spread
+        for part, values in parts.items():
+            errors[part, left_out] = pd.Series(np.nansum(values**2, axis=(1, 2)), forecasts)
     return pd.DataFrame(errors)
 
 
 def left_out_scores(errors: pd.DataFrame) -> pd.DataFrame:
     """The r² by group of each baseline's best recipe that is never far worse than interpolating."""
+    # Copying a similar curve is right only while no new dose does something that it did not.
+    errors = errors.drop(NEAREST, level=0, errors="ignore")
     safe = errors[(errors <= TOLERATED**2 * errors.loc[BETWEEN].iloc[0]).all(axis=1)]
     totals = safe.T.groupby(level=0, sort=False).sum().T
     scores = 1 - totals / errors.loc[MEAN].iloc[0].groupby(level=0, sort=False).sum()
+    scores = scores[list(totals)].drop(columns=AS_READ)
     return scores.loc[scores.min(axis=1).groupby(level=0, sort=False).idxmax()]

@@ -11,7 +11,7 @@ import pandas as pd
 import scipy
 
 from ocbook._base import Array, listed
-from ocbook.analysis.baselines import BETWEEN, HOLD, MEAN, OWN
+from ocbook.analysis.baselines import BETWEEN, HOLD, MEAN
 from ocbook.analysis.horizon import useful_steps
 from ocbook.data.trajectories import Trajectories
 from ocbook.report.comparison import CLEARLY, MODEL, ROUNDING, Comparison
@@ -112,7 +112,8 @@ def verdict(comparison: Comparison, train: Trajectories, data: Trajectories | No
         return listed(tuple(dict.fromkeys(comparison.names[j] for j in columns)), most=4)
 
     found = {group: standing_of(columns) for group, columns in groups.items()}
-    paragraphs, strong = [], []
+    paragraphs = []
+    strong: list[int] = []
     for group, columns in groups.items():
         # Channels that cannot stand alone are not recommended on the strength of the others.
         good = [j for j in columns if found[group].wins and standing_of([j]).wins] or [*columns]
@@ -124,14 +125,13 @@ def verdict(comparison: Comparison, train: Trajectories, data: Trajectories | No
             strong += good
     paragraphs.append(_start(comparison))
 
-    runs, left_out = f"{run_word(comparison.test)}s", None
+    runs = f"{run_word(comparison.test)}s"
+    left_out = None
     more = f"record more {runs} that differ."
     if comparison.model.input_names:
         more = "record for longer, with more changes of the inputs."
     if strong:
         advice = f"forecast with the code at the end of the report, for {runs} like these."
-        if doses_of(train) and repeats_conditions(train, comparison.test):
-            advice += f" Keep to the recorded values of {listed(doses_of(train))}."
         if len(strong) < sum(map(len, groups.values())):
             headline = f"Use this model for {named(strong)} only."
         elif all(comparison.linear in each.sure for each in found.values()):
@@ -141,15 +141,19 @@ def verdict(comparison: Comparison, train: Trajectories, data: Trajectories | No
             advice += (
                 f" It is not clearly better than {comparison.linear}, so the system may be linear."
             )
-    elif any(each.leads for each in found.values()):
-        headline, advice = "Do not rely on this model yet: its lead could be chance.", more
-    elif data and doses_of(data):
-        headline, advice, left_out = _at_new_doses(comparison, data)
+        if doses_of(train) and repeats_conditions(train, comparison.test):
+            headline += f" Keep to the recorded values of {listed(doses_of(train))}."
     else:
-        headline, advice = _without_model(comparison, more)
-    steps = min((each.steps for each in found.values() if each.wins), default=0)
-    if not strong:
+        if data and doses_of(data):
+            headline, advice, left_out = _at_new_doses(comparison, data)
+        else:
+            headline, advice = _without_model(comparison, more)
+        if any(each.leads for each in found.values()):
+            headline = "Do not rely on this model yet: its lead could be chance."
+            has_recipe = left_out is not None and left_out.min(axis=1).max() >= GOOD
+            advice = f"{more} Until then, {advice}" if has_recipe else more
         advice += f" For a better model, see “{POOR_FIT}”."
+    steps = min((each.steps for each in found.values() if each.wins), default=0)
     return Verdict((headline, *paragraphs, f"Next: {advice}"), steps * comparison.test.dt, left_out)
 
 
@@ -206,14 +210,14 @@ def _at_new_doses(
     """The same from leaving each dose out in turn, and the scores that this gave."""
     errors, doses = left_out_errors(comparison, data), listed(doses_of(data))
     more = f"record more values of {doses}, between these."
-    count = errors.shape[1] // len(comparison.groups)
+    count = len({setting for _, setting in errors})
     if count < FEWEST:
         return f"Too few values of {doses} to tell what will do at a new one.", more, None
     scores = left_out_scores(errors)
     recipes = dict(scores.index)
     scores = scores.droplevel(1)
     best = _simplest(scores)
-    if scores.loc[best].min() < GOOD:
+    if scores.min(axis=1).max() < GOOD:
         return *_useless(comparison, more), scores
     evidence = f"Leaving out {count} settings of {doses} in turn,"
     return *_recommended(comparison, best, recipes[best], scores, evidence), scores
@@ -226,10 +230,10 @@ def _simplest(scores: pd.DataFrame) -> str:
 
 
 def _useless(comparison: Comparison, more: str) -> tuple[str, str]:
-    advice = (
-        more if comparison.model.input_names else "sample more often, or measure what else matters."
-    )
-    return "This model is useless: a simple guess does as well.", advice
+    headline = "This model is useless: a simple guess does as well."
+    if comparison.model.input_names:
+        return headline, more
+    return headline, "sample more often, or measure what else matters."
 
 
 def _recommended(
@@ -239,11 +243,8 @@ def _recommended(
     logs = tuple(comparison.model.framing.logs)
     if logs and best not in (HOLD, BETWEEN):
         recipe += f", working with the logarithm of {listed(logs)}"
-    vary = (
-        "record larger changes" if best in (HOLD, OWN) else f"vary the {run}s' starts or conditions"
-    )
     return (
         f"No model is needed: {best} will do.",
         f"to forecast a new {run}, {recipe}. {evidence} that gave "
-        f"r² = {r2_text(scores.loc[best].min())}. To learn more, {vary}.",
+        f"r² = {r2_text(scores.loc[best].min())}.",
     )

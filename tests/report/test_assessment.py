@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 import ocbook as oc
-from ocbook.analysis.baselines import BETWEEN, CURVE, HOLD, NEAREST, OWN, SHIFTED
+from ocbook.analysis.baselines import BETWEEN, CURVE, HOLD, OWN, SHIFTED, SHIFTED_BETWEEN
 from ocbook.report import doses, fits, planning, views
 from ocbook.report.comparison import ARX, DMD, MODEL, compare
 from ocbook.report.notes import finding, gap_notes
@@ -341,8 +341,8 @@ def test_the_advice_says_how_to_forecast_without_a_model(assess):
     train, test = (oc.Trajectories(shapes + up, conditions=strains) for up in (0, 5))
     model = oc.fit_direct(train, LINEAR, automatic=False)
     comparison = compared(model, model, train, test, 11)
-    assert_allclose(comparison.predicted[NEAREST], np.vstack(shapes[:, 1:] + 5))
-    assert comparison.recipes[NEAREST].endswith(
+    assert_allclose(comparison.predicted[SHIFTED_BETWEEN], np.vstack(shapes[:, 1:] + 5))
+    assert comparison.recipes[SHIFTED_BETWEEN].endswith(
         "move the result up or down to match its last reading"
     )
 
@@ -385,8 +385,8 @@ def induced(doses, seed=0, effect=20, **labels):
 def test_a_few_doses_are_too_few_to_recommend_a_baseline(assess, levels):
     for seed in range(3):
         found = assess(induced(levels * 3, seed), seed=seed)
-        assert not found.verdict[0].startswith("No model")
-        assert not found.useful_horizon or "Keep to the recorded values" in found.verdict[-1]
+        assert "to forecast a new" not in found.verdict[-1]
+        assert not found.useful_horizon or "Keep to the recorded values" in found.verdict[0]
 
 
 @pytest.mark.parametrize(("effect", "unsafe"), [(20, {CURVE, HOLD}), (0, {HOLD})])
@@ -399,7 +399,7 @@ def test_leaving_doses_out_shows_whether_they_matter(effect, unsafe):
     x, dose = np.array(data.states), np.array(data.conditions["dose"])
     between = 0.476 * x[dose == 0.03].mean(axis=0) + 0.524 * x[dose == 0.3].mean(axis=0)
     by_hand = np.sum(np.log(x[dose == 0.1] / between)[:, 1:] ** 2) / np.log(x).var()
-    assert errors.loc[BETWEEN].iloc[0, 2] == pytest.approx(by_hand, rel=0.03)
+    assert errors.loc[BETWEEN]["states"].iloc[0, 2] == pytest.approx(by_hand, rel=0.03)
 
 
 def test_a_test_far_from_the_training_mean_does_not_flatter_holding(assess):
