@@ -9,11 +9,10 @@ from ocbook.analysis.baselines import BETWEEN, MEAN, NEAREST, baseline_forecasts
 from ocbook.data.channels import mean_and_scale
 from ocbook.data.subsets import at_random
 from ocbook.data.trajectories import Trajectories
-from ocbook.report.comparison import Comparison, forecast_starts
+from ocbook.report.comparison import CLEARLY, Comparison, forecast_starts
 from ocbook.report.planning import doses_of, settings
 
 MOST_LEFT_OUT = 16  # settings of the conditions: more cost time, and change little
-TOLERATED = 1.5  # times the error of interpolating, at any one dose
 AS_READ = "as read"  # with no logarithms, since a good ratio can hide a poor difference
 
 
@@ -50,10 +49,10 @@ def left_out_errors(comparison: Comparison, data: Trajectories) -> pd.DataFrame:
 
 
 def left_out_scores(errors: pd.DataFrame) -> pd.DataFrame:
-    """The r² by group of each baseline's best recipe that is never far worse than interpolating."""
+    """The r² of each baseline's best recipe that is never clearly worse than interpolating."""
     # Copying a similar curve is right only while no new dose does something that it did not.
     errors = errors.drop(NEAREST, level=0, errors="ignore")
-    safe = errors[(errors <= TOLERATED**2 * errors.loc[BETWEEN].iloc[0]).all(axis=1)]
+    safe = errors[(CLEARLY**2 * errors <= errors.loc[BETWEEN].iloc[0]).all(axis=1)]
     totals = safe.T.groupby(level=0, sort=False).sum().T
     scores = 1 - totals / errors.loc[MEAN].iloc[0].groupby(level=0, sort=False).sum()
     scores = scores[list(totals)].drop(columns=AS_READ)
