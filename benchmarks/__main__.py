@@ -23,6 +23,7 @@ PARTS = (
     "wiener_hammerstein_peers",
     "sparse",
     "opinf_speed",
+    "burgers",
     "gpu",
 )
 ONE_THREAD = dict.fromkeys(
