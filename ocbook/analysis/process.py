@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 STEP = 0.5  # deviations of an input: inside the data, but large enough to overcome friction
 ALIKE = 0.1  # responses that differ by less than this share of the largest are one answer
-PATIENCE = 1024  # samples at least, for which errors and other steps are followed
+PATIENCE = 1024  # samples at least, for which errors are followed. Other steps may be slower
 FIGURES = ["response", "gain", "time constant", "dead time", "settling time", "overshoot", "rate"]
 
 
@@ -113,7 +113,7 @@ def process_summary(
         errors = response_errors(model, point, after, min(patience, found.shape[1]))
         _add_errors(table, model, found, errors, sizes)
         table["step"] = sizes.repeat(len(point.rest))
-        others, dependence = _other_steps(model, point, sizes, patience)
+        others, dependence = _other_steps(model, point, sizes, min(4 * patience, steps))
         found = found[:, : max(shown, 10) + 1] * deviations(model) / sizes[:, None, None]
     labels = [*model.input_names, *channel_names(model)]
     rest = pd.Series(np.append(point.u, point.rest), labels, name="rest")
@@ -208,30 +208,32 @@ def _trials(
 ) -> Iterator[tuple[Array, Array, Array]]:
     """Each input's level before and after, and the responses, for steps large and small."""
 
-    def tried(s: Array, start: Array, end: Array) -> tuple[Array, Array]:
-        return responses(model, s, each_moved(point.u, start), each_moved(point.u, end), most)
+    def tried(s: Array, starts: list[Array], ends: list[Array]) -> tuple[Iterator, Array]:
+        before = np.vstack([each_moved(point.u, start) for start in starts])
+        after = np.vstack([each_moved(point.u, end) for end in ends])
+        found, last = responses(model, s, before, after, most)
+        return zip(starts, ends, np.split(found, len(ends)), strict=True), last
 
-    yield point.u, point.u + sizes, tried(point.s, point.u, point.u + sizes)[0]
-    ends = recorded_range(model)
-    for near, far in ends, ends[::-1]:
-        found, there = tried(point.s, point.u, near)
-        yield point.u, near, found
-        if not np.isnan(point.rest).any():
-            for level in near + np.copysign(sizes, far - near), far:
-                yield near, level, tried(there, near, level)[0]
+    low, high = recorded_range(model)
+    from_the_point, last = tried(point.s, [point.u] * 3, [point.u + sizes, low, high])
+    yield from from_the_point
+    if not np.isnan(point.rest).any():
+        at_both_ends = np.tile(last[len(sizes) :], (2, 1))
+        inwards = [low + np.abs(sizes), high - np.abs(sizes)]
+        yield from tried(at_both_ends, [low, high] * 2, [*inwards, high, low])[0]
 
 
 def _dependence(source: str, channel: str, trials: pd.DataFrame) -> str:
     formats = {"gain": ".3g", "time constant": ".3g", "overshoot": ".0%", "rate": ".3g"}
     spans = [
-        f"the {name} runs from {trials[name].min():{style}} to {trials[name].max():{style}}"
+        f"{name} {trials[name].min():{style}} to {trials[name].max():{style}}"
         for name, style in formats.items()
         if trials[name].count() > 1
     ]
-    if len(kinds := trials["response"].unique()) > 1 or not spans:
-        spans.append(f"it {' or '.join(kinds)}".replace("none", "stays put"))
+    kinds = " or ".join(trials["response"].replace("none", "stays put").unique())
     levels = trials[["from", "to"]].to_numpy()
     return (
         f"How {channel} answers {source} depends on the operating point or the step. For steps "
-        f"between {levels.min():.3g} and {levels.max():.3g}, {', '.join(spans)}."
+        f"between {levels.min():.3g} and {levels.max():.3g}: "
+        f"{', '.join([f'it {kinds}', *spans])}."
     )

@@ -21,6 +21,7 @@ from ocbook.models.forecaster import DIVERGED
 
 FAR = 10  # deviations of a channel, beyond which a response that never settles is not shown
 REACH = 2  # deviations of an input that count as its recorded range: beyond, data is sparse
+RIPPLE = 0.15  # of the early slope: less takes a noisy fit for a rise, more delays a smooth one
 
 
 def recorded_range(model: Stepping) -> Array:
@@ -106,4 +107,4 @@ def _dead_time(response: Array) -> int:
     size = np.nan_to_num(np.abs(response), nan=np.inf)
     risen = int(np.argmax(size >= 0.1 * min(size.max(), 1)))
     moves = np.diff(response[: risen + 1]) * np.sign(response[risen])
-    return int(np.flatnonzero(moves < 0.05 * moves.max(initial=0)).max(initial=-1) + 1)
+    return int(np.flatnonzero(moves < RIPPLE * moves.max(initial=0)).max(initial=-1) + 1)

@@ -1,8 +1,10 @@
+import sys
 from dataclasses import replace
 
 import control
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import ocbook as oc
 
@@ -86,3 +88,16 @@ def test_feedthrough_and_past_inputs_are_exported(oscillator, stand_in, stride):
     np.testing.assert_allclose(
         found.outputs[-stride:][::-1].T.ravel(), y[0, 3 - stride :, 0][:24], atol=1e-7
     )
+
+
+def test_an_unstable_rest_is_found_from_its_inputs():
+    u = np.random.default_rng(0).normal(size=(20, 10, 1))
+    runs = oc.Trajectories(lfilter([0, 1], [1, -1.25], u, axis=1), inputs=u)
+    system = oc.to_control(oc.fit_direct(runs, automatic=False), {"u1": 0.5})
+    assert system.operating_point.states == pytest.approx([-2], rel=1e-4)
+
+
+def test_a_missing_package_is_named(oscillator, monkeypatch):
+    monkeypatch.setitem(sys.modules, "control", None)
+    with pytest.raises(ModuleNotFoundError, match="pip install control"):
+        oc.to_control(oc.fit_dynamics(oscillator.runs()))
