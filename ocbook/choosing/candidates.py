@@ -15,7 +15,8 @@ from ocbook.choosing.gaps import report_misses
 from ocbook.choosing.judge import Judge
 from ocbook.choosing.new_runs import drift
 from ocbook.choosing.pilot import piloted
-from ocbook.choosing.simulation import from_simulator, may_simulate, with_simulated_runs
+from ocbook.choosing.simulation import sums_over_futures, with_simulator
+from ocbook.choosing.simulator import obstacle
 from ocbook.choosing.stage import (
     affordable,
     averaged_networks,
@@ -63,16 +64,16 @@ class Progress:
         return bool(self.leader.errors(self.judges[:1]).by_channel.max() <= GOOD_ENOUGH)
 
     @cached_property
-    def simulated(self) -> Task:
-        """The first fold, with simulated runs added if a simulator earns that."""
+    def simulated(self) -> Task | str:
+        """The first fold after a simulator has been tried on it, or why none was."""
         fold, rival = self.nonlinear.holding_out(), self.leader.model()
-        if self.is_good_enough and not may_simulate(fold):
-            return fold
+        if reason := self.too_little_data() or obstacle(fold):
+            return reason
         if self.is_good_enough and drift(rival, fold.samples, fold.generator()) <= SETTLED:
-            return fold
-        found = with_simulated_runs(fold, rival)
-        if self.is_good_enough and (found.simulator is None or found.judge(rival) <= SETTLED):
-            return fold
+            return "The leader is good enough"
+        found, judge = with_simulator(fold, self.judges[0], rival)
+        if judge is not self.judges[0]:
+            self.judges = [judge]
         return found
 
     def too_little_data(self) -> str:
@@ -111,11 +112,12 @@ def compressed(progress: Progress) -> Trial | str:
 
 def futures(progress: Progress) -> Trial | str:
     """Sums over the futures that a small nonlinear model simulates."""
-    if lacking := progress.too_little_data():
-        return lacking
-    for name, fit in from_simulator(progress.simulated, progress.room):
-        return Trial(name, [progress.simulated], lambda _, fit=fit: fit)  # type: ignore[misc]
-    return "No simulator gave futures"
+    if isinstance(fold := progress.simulated, str):
+        return fold
+    if isinstance(fit := sums_over_futures(fold, progress.room), str):
+        return fit
+    name = f"{len(fit.matrices.features[0])} sums over simulated futures"
+    return Trial(name, [fold], lambda _: fit)
 
 
 def networks(progress: Progress) -> Trial | str:
@@ -124,11 +126,11 @@ def networks(progress: Progress) -> Trial | str:
         return lacking
     if progress.leader.folds[0].simulator is not None:
         return "The leader has learned from a simulator"
-    if progress.simulated.simulator is None and progress.is_good_enough:
+    folds, tried = progress.nonlinear.folds, progress.simulated
+    if isinstance(tried, Task) and (tried.simulated or tried.train is not folds[0].train):
+        folds = (tried,)
+    if progress.is_good_enough and not folds[0].simulated:
         return "The leader is good enough"
-    folds = progress.nonlinear.folds
-    if progress.simulated.train is not folds[0].train or progress.simulated.simulated:
-        folds = (progress.simulated,)
     if len(folds) == 1:
         network = Neural(progress.room)
         return Trial(describe(network), folds, partial(fit_dictionary, dictionary=network))
@@ -159,12 +161,9 @@ def fit_automatically(task: Task) -> Model:
         if isinstance(trial, str):
             record.append(Choice(f"candidate {name}", "skipped", trial))
             continue
-        pair, judges, fold = (progress.leader, trial), progress.judges, trial.folds[0]
-        if fold.unproven:
-            pair = pair[::-1]
-        elif fold.simulated:
-            judges = [fold.judge]
-        progress.leader, choice = best_trial(name, pair, judges)
+        # A simulator has beaten the leader already, so what learned from it need only hold its own.
+        pair = (trial, progress.leader) if trial.folds[0].simulated else (progress.leader, trial)
+        progress.leader, choice = best_trial(name, pair, progress.judges)
         outcome = "took the lead" if progress.leader is trial else "lost"
         record.append(Choice(f"candidate {name}", outcome, choice.reason))
     winner, fold = progress.leader, progress.leader.folds[0]

@@ -8,40 +8,47 @@ from typing import Any
 import numpy as np
 
 from ocbook._base import Array
-from ocbook.data.trajectories import Trajectories
+from ocbook.data.windows import Windows
 from ocbook.dictionaries.scaling import soft_exp, soft_log
 from ocbook.fitting.batches import HORIZON
+from ocbook.fitting.flow import without_window
 from ocbook.fitting.samples import Samples
 from ocbook.models.koopman import Model
 from ocbook.models.state_space import StateSpaceModel
 
 VALIDATION_RUNS = 200
+FEWEST_STARTS = 8  # with fewer runs, later samples serve as starts too
 NEAR, MOST_FAR = 0.25, 0.05  # deviations from the readings, and the share of states further off
 SPREAD = 0.35  # of the way between two known starts, by which a new one differs from a third
 
 
 def extended(
-    runs: Trajectories,
+    runs: Samples,
     count: int,
     simulator: StateSpaceModel,
     samples: Samples,
     generator: np.random.Generator,
-) -> Trajectories:
-    """These runs and ``count`` new ones, each with the length and inputs of a known run."""
-    known = samples.windows
-    starts, u, steps = _new_starts(samples, count, simulator.law.knees, generator)
-    x, y = simulator.rollout(starts, u)
+) -> Samples:
+    """These runs and ``count`` new ones, each with the length, inputs and conditions of a known."""
+    known, old = without_window(samples).windows, runs.windows
+    starts, rows = _new_starts(known, samples.leap, count, simulator.law.knees, generator)
+    x, y = simulator.rollout(starts, known.u[rows])
     y[..., untested(samples)] = np.nan  # the filling of gaps extrapolates more soberly
+    position = np.broadcast_to(np.arange(rows.shape[1]), rows.shape)
+    remaining = (rows[:, -1:] - rows[:, :1]) - position
     # The simulator is not to be believed far from the samples.
     outside = np.abs(x - x.clip(known.x.min(axis=0), known.x.max(axis=0)))
-    kept = np.flatnonzero((outside <= samples.states.scale).all(axis=(1, 2)))
-    states, outputs, inputs = (
-        (*old, *(new[run, : steps[run] + 1] for run in kept))
-        for old, new in ((runs.states, x), (runs.outputs, y), (runs.inputs, u))
-    )
-    unnamed: dict[str, Any] = {"run_names": None, "start_times": None}
-    unnamed["readings"] = runs.readings and (*runs.readings, *states[len(runs) :])
-    return replace(runs, states=states, outputs=outputs, inputs=inputs, **unnamed)
+    kept = (remaining >= 0) & (outside <= samples.states.scale).all(axis=(1, 2))[:, None]
+    new = {"x": x, "y": y, "u": known.u[rows], "position": position, "remaining": remaining}
+    if known.codes is not None:
+        new["codes"] = known.codes[rows]
+    if old.readings is not None:
+        new["readings"] = x
+    both: dict[str, Any] = {
+        name: np.concatenate([getattr(old, name), values[kept]]) for name, values in new.items()
+    }
+    both["skipped"] = np.pad(old.skipped + 0 * old.position, (0, kept.sum()))
+    return replace(runs, windows=replace(old, **both))
 
 
 def untested(samples: Samples) -> Array:
@@ -53,19 +60,23 @@ def untested(samples: Samples) -> Array:
 
 
 def _new_starts(
-    samples: Samples, count: int, knees: Array | None, generator: np.random.Generator
-) -> tuple[Array, Array, Array]:
-    """Starts like the known ones, each with the inputs and the number of steps of a known run."""
-    known = samples.windows
-    parents, one, other = generator.choice(known.firsts, (3, count))
-    z = [soft_log(known.x[rows], knees) for rows in (parents, one, other)]
-    starts = soft_exp(z[0] + SPREAD * (z[1] - z[2]), knees)
+    known: Windows, leap: int, count: int, knees: Array | None, generator: np.random.Generator
+) -> tuple[Array, Array]:
+    """Windows like the runs' first, and for each the rows of a run whose inputs it is to follow."""
+    later = generator.choice(known.pairs, max(FEWEST_STARTS - len(known.firsts), 0))
+    origins = np.append(known.firsts, later)
+    windows, width = known.states(origins), known.delays * known.x.shape[1]
+    parents, one, other = generator.choice(len(origins), (3, count))
+    x, starts = windows[:, :width], windows[parents]
+    z = soft_log(x, knees)
+    moved = soft_exp(z[parents] + SPREAD * (z[one] - z[other]), knees)
     # New starts reach a little beyond the known ones, but never beyond all the samples.
-    low, high = known.x[known.firsts].min(axis=0), known.x[known.firsts].max(axis=0)
-    margin = 2 * (high - low) / len(known.firsts)
-    starts = starts.clip(low - margin, high + margin).clip(known.x.min(axis=0), known.x.max(axis=0))
-    steps = np.minimum(known.remaining[parents], HORIZON * samples.leap)
-    return starts, known.u[known.ahead(parents, steps.max(initial=0))], steps
+    margin = 2 * np.ptp(x, axis=0) / len(x)
+    moved = moved.clip(x.min(axis=0) - margin, x.max(axis=0) + margin)
+    limits = np.tile([known.x.min(axis=0), known.x.max(axis=0)], known.delays)
+    starts[:, :width] = moved.clip(*limits)
+    steps = min(known.remaining[origins].max(), HORIZON * leap)
+    return starts, known.ahead(origins[parents], steps)
 
 
 def drift(model: Model, samples: Samples, generator: np.random.Generator) -> float:
@@ -74,7 +85,8 @@ def drift(model: Model, samples: Samples, generator: np.random.Generator) -> flo
     A few validation runs seldom start at the edge of the others, where a dictionary fails first.
     This needs no truth, so it can try many starts.
     """
-    starts, u, _ = _new_starts(samples, VALIDATION_RUNS, None, generator)
-    once, again = (model.rollout(starts, u[:, :HORIZON], relift)[0] for relift in (False, True))
+    windows = model.view(samples.windows)
+    starts, rows = _new_starts(windows, 1, VALIDATION_RUNS, None, generator)
+    once, again = (model.rollout(starts, windows.u[rows], relift)[0] for relift in (False, True))
     with np.errstate(over="ignore", invalid="ignore"):
         return float(np.mean(((once - again) / samples.states.scale) ** 2))

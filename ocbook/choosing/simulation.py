@@ -1,4 +1,4 @@
-"""Fit a small nonlinear model of the measured runs, and let the default fit learn from it.
+"""Let the default fit learn from a small nonlinear model of the measured runs.
 
 Every pair of samples teaches the one-step map, but only the start of a run teaches what follows
 from far off the attractor, and a hundred starts leave wide gaps. A precise map can fill them.
@@ -6,132 +6,82 @@ from far off the attractor, and a hundred starts leave wide gaps. A precise map 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ocbook._base import Array
-from ocbook.choosing.cleaning import cleaned, shoot
-from ocbook.choosing.judge import best_iterate, select
+from ocbook.choosing.cleaning import cleaned
+from ocbook.choosing.comparison import best_iterate
+from ocbook.choosing.judge import Judge
 from ocbook.choosing.new_runs import VALIDATION_RUNS, extended, untested
-from ocbook.choosing.residuals import SIGNIFICANT, Residuals
-from ocbook.choosing.task import GOOD_ENOUGH, Fit, Task
-from ocbook.data.framing import Framing
-from ocbook.dictionaries import Radial
-from ocbook.fitting.batches import draw_pairs, with_successors
-from ocbook.fitting.flow import ENOUGH_READ, as_model, flows, is_read, is_small, knees_of
+from ocbook.choosing.simulator import best_simulator
+from ocbook.choosing.task import Fit, Task
+from ocbook.fitting.batches import draw_pairs
 from ocbook.fitting.futures import fit_futures
-from ocbook.fitting.least_squares import lifted, solve
-from ocbook.fitting.marquardt import BENDS
-from ocbook.fitting.samples import TYPICAL, Samples
+from ocbook.fitting.samples import TYPICAL
 from ocbook.models.choices import Choice, Choices
 from ocbook.models.koopman import Model
 from ocbook.models.state_space import StateSpaceModel
 
-FEWEST_RUNS, ENOUGH_RUNS = 8, 1000
-# The simulator's validation error, as a share of the error to be beaten. A little noise leaves a
-# simulator that is good, but no better than the network would be without it.
-TRUSTED = 0.03
-TRUSTED_SHOT = 0.3  # the same beyond the noise, for a rival that the noise has harmed too
+ENOUGH_RUNS = 1000
+# The share of its rival's error beyond the noise that a simulator may leave. With more, a network
+# would do as well without it, and could do no better with it.
+TRUSTED = 0.3
 
 
-def may_simulate(task: Task) -> bool:
-    """Whether the small network suits these runs, and would have something to add to them."""
-    samples, runs = task.samples, len(task.train)
-    plain = samples.windows.delays == 1 and samples.windows.framing == Framing()
-    wanting = runs < ENOUGH_RUNS or not len(samples.inputs)
-    return plain and wanting and runs >= FEWEST_RUNS and is_small(samples)
+def with_simulator(task: Task, judge: Judge, rival: Model) -> tuple[Task, Judge]:
+    """The task with cleaned and simulated runs, if a simulator earns that by beating a rival.
 
-
-def with_simulated_runs(task: Task, rival: Model) -> Task:
-    """Add simulated runs, if a simulator forecasts held-out runs far better than ``rival``.
-
-    One that is fitted to single steps is tried first. Where noise or guessed states keep it from
-    being precise, another is shot through the readings, and cleans the runs too.
+    The judge that comes back starts its forecasts from the cleaned states.
     """
+    if (found := best_simulator(task, judge, rival)) is None:
+        return task, judge
+    theirs = found.judge.compared(rival)
+    trusted = found.errors.beats(theirs) and found.share(theirs) <= TRUSTED
+    if found.paths is not None:
+        task = cleaned(task, found, theirs)
+    judge = found.judge if found.errors.beats(theirs) else judge
+    if not trusted:
+        choice = Choice("simulated runs", "none added", found.reason(theirs))
+        return replace(task, choices=(*task.choices, choice)), judge
+
+    samples, generator = task.samples, task.generator()
+    count = max(ENOUGH_RUNS - len(task.train), 0)
+    more = extended(samples, count, found.model, samples, generator)
+    held = task.samples_of(task.validation or task.train)
+    checks = extended(held, VALIDATION_RUNS, found.model, samples, generator)
+    added = len(more.windows.firsts) - len(samples.windows.firsts)
+    choice = Choice("simulated runs", f"{added or 'none'} added", found.reason(theirs))
+    task = replace(task, simulator=found.model, simulated=(more, checks))
+    return replace(task, choices=(*task.choices, choice)), judge
+
+
+def sums_over_futures(task: Task, count: int) -> Fit | str:
+    """At most ``count`` of them, or why there are none."""
     samples = task.samples
-    if task.validation is None or not (samples.windows.delays == 1 and is_small(samples)):
-        return task
-    useful = may_simulate(task)
-    read = is_read(samples.windows, samples.windows.pairs, 1).mean()
-    if useful and read >= ENOUGH_READ:
-        simulator = _stepwise(task)
-        ours, theirs = task.judge(simulator), task.judge(rival)
-        if ours <= TRUSTED * max(theirs, GOOD_ENOUGH):
-            reason = f"A small nonlinear model had a validation error of {ours:.3g}"
-            return _simulated(task, simulator, f"{reason}, not {theirs:.3g}")
-    if read == 1 and not is_noisy(samples):
-        return replace(task, precise=len(task.train) >= ENOUGH_RUNS)
-    task = cleaned(task, shot := shoot(task, rival))
-    if useful and shot and shot.share <= TRUSTED_SHOT and task.train.readings:
-        task = replace(task, unproven=shot.errors.mean() > TRUSTED * shot.rival)
-        return _simulated(task, as_model(shot.paths.law, samples), shot.reason)
-    return task
-
-
-def is_noisy(samples: Samples) -> bool:
-    """Whether some state's one-step errors undo one another, as they do with noisy readings."""
-    features = (
-        Radial(min(100, len(samples.typical) // 8 + 1)).build(samples.seen(samples.typical)),
-    )
-    rows = with_successors(samples, draw_pairs(samples, TYPICAL, np.random.default_rng(0)))
-    matrices = solve(samples, features, lifted(samples, features, rows))
-    return Residuals(samples, matrices).persistence() < -SIGNIFICANT
-
-
-def _simulated(task: Task, simulator: StateSpaceModel, reason: str) -> Task:
-    train, generator = task.train, task.generator()
-    more = extended(train, max(ENOUGH_RUNS - len(train), 0), simulator, task.samples, generator)
-    checks = extended(task.validation or train, VALIDATION_RUNS, simulator, task.samples, generator)
-    choice = Choice("simulated runs", f"{len(more) - len(train) or 'none'} added", reason)
-    task = replace(task, simulator=simulator, simulated=(more, checks))
-    return replace(task, precise=True, choices=(*task.choices, choice))
-
-
-def from_simulator(task: Task, count: int) -> Iterator[tuple[str, Fit]]:
-    """Sums over the simulator's futures, unless inputs leave those open or h is in doubt."""
-    samples, simulator = task.samples, task.simulator
-    if simulator is None or len(samples.inputs) or untested(task.everything).any():
-        return
+    if task.simulator is None:
+        return "No small nonlinear model forecast far better than the leader"
+    if len(samples.inputs):
+        return "Inputs leave the future open"
+    if samples.windows.stride > 1:
+        return "They advance by one sample at a time"
+    if untested(task.everything).any():
+        return "An output was not read wherever the states go"
     rows = draw_pairs(samples, TYPICAL, task.generator())
     bounded = not task.grows if task.stable is None else task.stable
     with threadpool_limits(1, "blas"):
-        matrices = fit_futures(samples, simulator.law, rows, count, bounded)
-    if matrices is not None:
-        yield f"{len(matrices.features[0])} sums over simulated futures", Fit(matrices)
+        matrices = fit_futures(samples, task.simulator.law, rows, count, bounded)
+    return "They run away, or take too long to simulate" if matrices is None else Fit(matrices)
 
 
 def small_network(task: Task) -> StateSpaceModel:
-    """The network fitted to single steps, or if states were guessed, shot through the readings."""
-    model = _stepwise(task)
-    shot = None if task.doubts is None else shoot(task, model)
-    if shot is None or shot.errors.mean() >= shot.rival:
-        return model
-    choice = Choice("states", "paths of a fitted flow", shot.reason)
-    return replace(as_model(shot.paths.law, task.samples), choices=Choices((choice,)))
-
-
-def _stepwise(task: Task) -> StateSpaceModel:
-    """The iterate that validates best, in plain or logarithmic coordinates."""
-    import scipy.linalg  # noqa: F401  (a library's threads can be limited only once it is loaded)
-
-    def candidates() -> Iterator[tuple[str, StateSpaceModel]]:
-        for name, knees in _coordinates(task.samples):
-            *_, law = flows(task.samples, knees, task.generator(), bends=BENDS)
-            yield name, as_model(law, task.samples)
-
-    # numpy and scipy each have their own threads, which at this size only hinder one another.
-    with threadpool_limits(1, "blas"):
-        found = select("coordinates", candidates(), task.judge, task.judge.evidence)
-    return replace(found.value, choices=Choices((found.choice, *found.value.choices)))
-
-
-def _coordinates(samples: Samples) -> Iterator[tuple[str, Array | None]]:
-    yield "plain", None
-    if (knees := knees_of(samples.typical)) is not None:
-        yield "logarithmic", knees
+    """The flow that validates best, with the record of how it was fitted."""
+    found = best_simulator(task, task.judge)
+    assert found is not None
+    if found.paths is None:
+        return found.model
+    choice = Choice("states", "paths of a fitted flow", "The readings are noisy or sparse")
+    return replace(found.model, choices=Choices((choice,)))
 
 
 def best_model(task: Task, iterates: list[tuple[int, float, StateSpaceModel]]) -> StateSpaceModel:

@@ -97,8 +97,8 @@ def _trained(task: Task, asked: Neural) -> Fit:
         _, history = best_iterate(iterates, task.errors, "")
         return Fit(iterates[-1][2], filling, history)
     # On precise runs, the growth penalty's kink stalls L-BFGS and a quick correction blurs periods.
-    bounded = task.stable or (task.stable is None and not (task.grows or task.precise))
-    pace = tuned.SLOW_CORRECTION if task.precise else tuned.CORRECTION
+    bounded = task.stable or (task.stable is None and not (task.grows or task.simulated))
+    pace = tuned.SLOW_CORRECTION if task.simulated else tuned.CORRECTION
     coarse, leap = thinned(samples)
     # Networks that share the scaling of their inputs can be averaged.
     seen = samples.seen((samples if task.simulated else task.everything).typical)

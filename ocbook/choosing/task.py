@@ -21,7 +21,7 @@ from ocbook.data.windows import Windows
 from ocbook.fitting.samples import Matrices, Samples
 from ocbook.models.choices import Choice
 from ocbook.models.results import History
-from ocbook.models.state_space import NetworkModel
+from ocbook.models.state_space import StateSpaceModel
 
 FOLDS = 5
 EVIDENCE = 300  # time scales of held-out samples, from which a further fold adds little
@@ -53,8 +53,6 @@ class Task:
         free_window: Whether the fit may choose the window.
         simulator: A small nonlinear model that forecasts far better than the quick dictionaries.
         simulated: ``train`` and ``validation`` with simulated runs added, if there are any.
-        unproven: Whether noise hid how good their simulator is, so that they cannot judge a rival.
-        precise: Whether the runs are many and free of noise, so that least squares needs no help.
         reach: The most samples ahead that a forecast can be judged. Growth and feedback limit it.
         grows: Whether a linear model of the runs really grows.
         rest: A resting point that the user knows, by channel name.
@@ -73,10 +71,8 @@ class Task:
     seed: int = 0
     device: str = "cpu"
     progress: bool = False
-    simulator: NetworkModel | None = None
-    simulated: tuple[Trajectories, Trajectories] | None = None
-    unproven: bool = False
-    precise: bool = False
+    simulator: StateSpaceModel | None = None
+    simulated: tuple[Samples, Samples] | None = None
     reach: float = np.inf
     grows: bool = False
     rest: Mapping[str, float] | None = None
@@ -152,7 +148,7 @@ class Task:
     def samples(self) -> Samples:
         """What candidates are fitted to."""
         if self.simulated:
-            return self.samples_of(self.simulated[0])
+            return self.simulated[0]
         return self.samples_of(self.train) if self.held_out else self.everything
 
     @cached_property
@@ -167,8 +163,10 @@ class Task:
     @cached_property
     def judge(self) -> Judge:
         """The judge of dictionaries and their settings, which could overfit."""
-        judge = self._judge(self.simulated[1] if self.simulated else self.validation)
-        judge = replace(judge, runs="validation and simulated") if self.simulated else judge
+        judge = self._judge(self.validation)
+        if self.simulated:
+            windows = replace(self.simulated[1].windows, lead=0)
+            judge = Judge.of(windows, "validation and simulated", judge.time_scale)
         return judge.within(0 if self.everything.only_outputs else self.reach)
 
     @cached_property
