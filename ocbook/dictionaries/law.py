@@ -57,8 +57,8 @@ class Law(Immutable):
     def encode(self, s: Array) -> Array:
         """z for (..., size) states."""
         if self.knees is not None:
-            logged, plain = np.split(s, [len(self.knees)], axis=-1)
-            s = np.concatenate([soft_log(logged, self.knees), plain], axis=-1)
+            s = s.astype(float)
+            s[..., : len(self.knees)] = soft_log(s[..., : len(self.knees)], self.knees)
         return (s - self.mean[: self.size]) / self.scale[: self.size]
 
     def decode(self, z: Array) -> Array:
@@ -70,7 +70,7 @@ class Law(Immutable):
 
     def stretch(self, s: Array) -> Array:
         """The derivative of each entry of s by its entry of z."""
-        found = np.broadcast_to(self.scale[: self.size], s.shape).copy()
+        found = np.full(s.shape, self.scale[: self.size])
         if self.knees is not None:
             found[..., : len(self.knees)] *= np.hypot(1, s[..., : len(self.knees)] / self.knees)
         return found
@@ -110,7 +110,7 @@ class Law(Immutable):
         self._advance(e, after, path.shape[1], path)
         slopes = self.rate.slopes(path.reshape(-1, e.shape[1]))
         slopes = slopes.reshape(*path.shape[:2], moved, -1)
-        by_start = np.tile(np.eye(e.shape[1])[[*range(moved), *self.carried]], (len(e), 1, 1))
+        by_start = np.eye(e.shape[1])[None, [*range(moved), *self.carried]].repeat(len(e), axis=0)
         by_rate = np.empty((*path.shape[:2], moved, moved))
         for k in reversed(range(path.shape[1])):
             by_rate[:, k] = by_start[:, :moved, :moved] / self.substeps
@@ -132,15 +132,13 @@ class Law(Immutable):
         moved = len(self.rate.outer)
         if self.carried:
             after[:, moved:] = e.take(self.carried, axis=1)
+        e = np.array(e, order="F")
+        z = e[:, :moved]
         for k in range(count):
-            if k:
-                e = np.concatenate([after[:, :moved], e[:, moved:]], axis=1)
             if path is not None:
                 path[:, k] = e
-            change = self.rate(e)
-            if self.substeps > 1:
-                change /= self.substeps
-            np.add(e[:, :moved], change, out=after[:, :moved])
+            z += self.rate(e) / self.substeps
+        after[:, :moved] = z
 
 
 def joined(z: Array, v: Array) -> Array:

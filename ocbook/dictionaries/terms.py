@@ -54,7 +54,7 @@ class Terms(Immutable):
 
     def __call__(self, e: Array) -> Array:
         """The value for each row of e."""
-        return self.terms(e, self._units(e)).dot(self.outer.T)
+        return self.outer.dot(self.terms(e, self._units(e)).T).T
 
     def terms(self, e: Array, units: list[Array]) -> Array:
         """What ``outer`` weights, given each layer's units."""
@@ -65,12 +65,11 @@ class Terms(Immutable):
     def slopes(self, e: Array) -> Array:
         """The derivative by e for each row of e: (rows, values, entries of e)."""
         count, width = e.shape
-        found = np.broadcast_to(self.outer[:, :width], (count, len(self.outer), width))
+        found = self.outer[None, :, :width].repeat(count, axis=0)
         if self.layers:
             by_sums = self._by_sums(self._units(e), self._of_units[None])
-            found = found + _times(by_sums[0], self.layers[0])
+            found += _times(by_sums[0], self.layers[0])
         if self.seen is not None:
-            found = np.array(found)
             of_observables = self.outer[:, width : width + sum(map(len, self.features))]
             for j in np.flatnonzero(self.seen[:, :-1].any(axis=0)):
                 nudge = NUDGE * np.eye(width)[j]
@@ -113,9 +112,13 @@ class Terms(Immutable):
     def _units(self, e: Array) -> list[Array]:
         if not self.layers:
             return []
-        units = [np.tanh(e.dot(self.layers[0].T))]
+        # With a column for each row of e, numpy's inner loops are long, and twice as quick.
+        sums = self.layers[0].dot(e.T)
+        units = [np.tanh(sums, out=sums).T]
         for layer in self.layers[1:]:
-            units.append(np.tanh(units[-1].dot(layer[:, :-1].T) + layer[:, -1]))
+            sums = layer[:, :-1].dot(sums)
+            sums += layer[:, -1:]
+            units.append(np.tanh(sums, out=sums).T)
         return units
 
     def _by_sums(self, units: list[Array], by_units: Array) -> list[Array]:

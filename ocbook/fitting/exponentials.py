@@ -169,7 +169,8 @@ def _improved(first: Exponentials, bounded: bool, steps: int) -> Exponentials:
     """Better rates and shapes. Each is searched for in units that move the fit alike."""
     start, count = np.vstack([first.rates, first.shapes]), len(first.rates)
     fastest = -SLOWEST_DECAY if bounded else MOST_GROWTH / len(first.weight)
-    units = np.sqrt(first.fitted[2].size / (first.normal()[0].diagonal() + 1e-6 * first.error))
+    effects = np.abs(first.normal()[0].diagonal()) + 1e-6 * first.error
+    units = np.sqrt(first.fitted[2].size / effects)
 
     def moved(change: Array) -> Exponentials:
         real, imaginary = (units * change).reshape(2, *start.shape)

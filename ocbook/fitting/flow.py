@@ -93,20 +93,28 @@ def _untrained(
     sensor = Terms(np.zeros((p, n + codes + m + 1)))
     if p:
         sensor = sensor.with_units(HIDDEN, generator)
+    # Units start out blind to the conditions, so that a meaningless one stays nearly unread.
+    rate = _blind(rate, slice(n, n + codes))
+    sensor = _blind(sensor, slice(n, -1))
     substeps = -(-SUBSTEPS // samples.leap)
-    law = Law(rate, sensor, mean, scale, knees, substeps, tuple(range(n, n + codes)))
-    return replace(law, sensor=sensor.with_weights(sensor.weights * is_free(law, samples)))
+    return Law(rate, sensor, mean, scale, knees, substeps, tuple(range(n, n + codes)))
+
+
+def _blind(terms: Terms, entries: slice) -> Terms:
+    """The terms with units that do not read these entries of e."""
+    layers = [layer.copy() for layer in terms.layers]
+    for first in layers[:1]:
+        first[:, entries] = 0
+    return replace(terms, layers=tuple(layers))
 
 
 def is_free(law: Law, samples: Samples) -> Array:
     """Which of the sensor's weights are fitted. It reads an input only through feedthrough."""
-    free, D = law.sensor.with_weights(np.ones(len(law.sensor.weights))), samples.windows.D
-    outer, layers = free.outer.copy(), [layer.copy() for layer in free.layers]
-    inputs = slice(law.size, len(law.scale))
-    outer[:, inputs] = 0 if D is None else D[: len(outer)] != 0
-    for first in layers[:1]:
-        first[:, inputs] = 0
-    return np.concatenate([outer, *layers], axis=None)
+    inputs, D = slice(law.size, -1), samples.windows.D
+    free = _blind(law.sensor.with_weights(np.ones(len(law.sensor.weights))), inputs)
+    outer = free.outer.copy()
+    outer[:, law.size : len(law.scale)] = 0 if D is None else D[: len(outer)] != 0
+    return replace(free, outer=outer).weights
 
 
 def encoded(law: Law, windows: Windows, rows: Array) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """Fits from states that are sparse or noisy, judged against the states that were hidden."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ import scipy
 
 import ocbook as oc
 from benchmarks.other_systems import Equations
-from ocbook.choosing import cleaning
-from ocbook.choosing.simulation import with_simulated_runs
+from ocbook.choosing import simulator
+from ocbook.choosing.comparison import Errors
+from ocbook.choosing.simulation import with_simulator
 from ocbook.choosing.survey import linear
 from ocbook.choosing.task import Task
 from ocbook.fitting.annealing import stages
@@ -138,11 +140,13 @@ def test_shooting_is_not_trapped_by_poor_first_guesses():
     assert miss(paths.through(samples, paths.rows).x) < 0.04
 
 
-@pytest.mark.parametrize("noise", [0, 0.1])
-def test_a_few_held_out_runs_overrule_only_a_simulator_whose_precision_noise_hides(noise):
-    task = Task.of(keeping(RUNS.with_noise(noise), SAMPLE % 4 == 0), None).holding_out()
-    trial = with_simulated_runs(task, task.everything.model(linear(task.samples)))
-    assert trial.simulated and trial.unproven == (noise > 0)
+def test_noise_in_one_channel_does_not_hide_a_simulators_gain_in_another():
+    def errors(*by_channel):
+        return Errors(np.array([by_channel]), np.ones((1, 2)))
+
+    judge = SimpleNamespace(compared=lambda model: errors(0.011, 1.0))
+    found = simulator.Simulator(None, judge, noise=np.array([0.01, 1.0]))
+    assert found.share(errors(0.02, 1.0)) == pytest.approx(0.1)
 
 
 def test_sound_guesses_with_poor_forecasts_are_not_passed_in_silence():
@@ -180,7 +184,9 @@ def test_guesses_are_never_scored():
     spoilt = np.where(SAMPLE % 5, 99, task.validation.states)
     judge = task.on(task.train, replace(task.validation, states=spoilt)).judge
     judge = replace(judge, horizon=20)
-    assert judge.compared(model).mean == pytest.approx(oc.forecast_error(model, keeping(held, SAMPLE % 5 == 0)))
+    assert judge.compared(model).mean == pytest.approx(
+        oc.forecast_error(model, keeping(held, SAMPLE % 5 == 0))
+    )
 
 
 def test_a_few_blanks_leave_an_exact_model_exact():
@@ -220,7 +226,7 @@ def test_a_few_guessed_states_do_not_spoil_the_fit_to_all_the_others():
     runs, test = oc.systems.Mems().simulate(60, seed=11), oc.systems.Mems().simulate(40, seed=12)
     kept = np.random.default_rng(0).random((60, 31, 1)) < 0.9
     task = Task.of(keeping(runs, kept), None).holding_out()
-    trial = with_simulated_runs(task, task.everything.model(linear(task.samples)))
+    trial, _ = with_simulator(task, task.judge, task.everything.model(linear(task.samples)))
     assert 1 - oc.score(trial.simulator, test.between(1)).n_step < 1e-6
 
 
@@ -248,11 +254,13 @@ def test_plain_coordinates_are_tried_unless_logarithms_reach_the_noise(in_logs, 
     def attempt(samples, knees, generator):
         return ["plain" if knees is None else "logarithmic"]
 
-    def judged(task, rival, paths):
+    def validated(paths, judge):
         error = 0.01 * (1.0 if paths == "plain" else in_logs)
-        return cleaning.Shot(paths, np.array([error]), rival=0.05, noise=0.01)
+        errors = {paths: error, "rival": 0.05}
+        judge = SimpleNamespace(compared=lambda of: Errors(np.array([[errors[of]]]), np.eye(1)))
+        return simulator.Simulator(paths, judge, noise=np.array([0.01]))
 
-    monkeypatch.setattr(cleaning, "stages", attempt)
-    monkeypatch.setattr(cleaning, "_judged", judged)
+    monkeypatch.setattr(simulator, "stages", attempt)
+    monkeypatch.setattr(simulator, "_validated", validated)
     task = Task.of(oc.systems.Clock(steps=20).simulate(20), None).holding_out()
-    assert cleaning.shoot(task, None).paths == kept
+    assert simulator.shoot(task, task.judge, "rival").model == kept

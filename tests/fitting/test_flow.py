@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ocbook as oc
-from ocbook.choosing.simulation import small_network, with_simulated_runs
+from ocbook.choosing.inputs import with_feedthrough
+from ocbook.choosing.simulation import small_network, with_simulator
 from ocbook.choosing.survey import linear
 from ocbook.choosing.task import Task
 from ocbook.fitting import marquardt
@@ -24,6 +25,10 @@ def driven(seed, runs=30):
 
 def linear_model(task):
     return task.everything.model(linear(task.samples))
+
+
+def simulated(task):
+    return with_simulator(task, task.judge, linear_model(task))[0]
 
 
 def test_bent_steps_follow_a_curved_valley_that_straight_ones_crawl_along():
@@ -74,13 +79,13 @@ def test_runs_are_not_held_out_if_only_they_read_the_output():
 
 def test_simulated_runs_follow_the_system_and_leave_the_measured_ones():
     task = task_of(driven(0))
-    more, checks = with_simulated_runs(task, linear_model(task)).simulated
-    known = len(task.train)
-    assert len(more) > 10 * known and len(checks) > len(task.validation)
-    assert_allclose(more.states[:known], task.train.states)
-    new = more[known:]
-    true = MEMS.simulate(initial=np.array(new.states)[:, 0], inputs=np.array(new.inputs))
-    for ours, theirs in ((new.states, true.states), (new.outputs, true.outputs)):
+    more, checks = (each.windows for each in simulated(task).simulated)
+    known = len(task.samples.windows.x)
+    assert len(more.x) > 10 * known and len(checks.firsts) > len(task.validation)
+    assert_allclose(more.x[:known], task.samples.windows.x)
+    x, y, u = (each[known:].reshape(-1, 11, each.shape[1]) for each in (more.x, more.y, more.u))
+    true = MEMS.simulate(initial=x[:, 0], inputs=u)
+    for ours, theirs in ((x, true.states), (y, true.outputs)):
         assert np.mean(np.subtract(ours, theirs) ** 2) < 1e-4 * np.var(theirs)
 
 
@@ -90,10 +95,10 @@ def test_a_sensor_read_only_at_the_end_is_not_learned_from_invented_readings():
     y = np.array(data.outputs)
     y[:, :-3] = np.nan
     task = task_of(replace(data, outputs=y))
-    task = with_simulated_runs(task, linear_model(task))
+    task = simulated(task)
     filled = task.filled[0].windows
     true = system.output(filled.x)
-    assert len(task.simulated[0]) > len(data)
+    assert len(task.samples.windows.firsts) > len(data)
     assert np.mean((filled.y - true) ** 2) < 0.05 * true.var()
 
 
@@ -103,15 +108,25 @@ def test_any_option_of_the_larger_network_asks_for_it():
         oc.fit_state_space(driven(0), device="nonsense")
 
 
-@pytest.mark.parametrize(
-    "task",
-    [
-        task_of(oc.Trajectories(np.random.default_rng(0).normal(size=(10, 20, 2)))),
-        task_of(driven(0), delays=2),
-        task_of(driven(0, runs=5)),
-        Task.of(driven(0), None),
-    ],
-    ids=["noise", "delays", "few runs", "nothing held out"],
-)
-def test_nothing_is_simulated_unless_the_simulator_is_shown_to_be_good(task):
-    assert with_simulated_runs(task, linear_model(task)).simulated is None
+def test_nothing_is_simulated_from_noise():
+    task = task_of(oc.Trajectories(np.random.default_rng(0).normal(size=(10, 20, 2))))
+    assert simulated(task).simulated is None
+
+
+def test_a_state_of_pure_noise_takes_no_precision_from_the_others():
+    def with_noise_state(runs):
+        noise = np.random.default_rng(len(runs)).normal(size=(len(runs), 11, 1))
+        return oc.Trajectories(np.dstack([runs.states, noise]))
+
+    model = small_network(task_of(with_noise_state(MEMS.simulate(40))))
+    test = with_noise_state(MEMS.simulate(20, seed=1))
+    misses = (model.predict_from(test).states - test.states)[..., :2]
+    assert np.mean(misses**2) < 1e-4
+
+
+def test_a_flow_finds_the_feedthrough_of_a_nonlinear_sensor():
+    runs = driven(0)
+    y = np.array(runs.states)[..., :1] ** 2 + 2 * np.array(runs.inputs)
+    task = Task.of(replace(runs, outputs=y), None)
+    task = replace(task, everything=with_feedthrough(task.everything)[0])
+    assert small_network(task.holding_out()).D.item() == pytest.approx(2, rel=1e-3)

@@ -8,9 +8,10 @@ from numpy.testing import assert_allclose
 
 import ocbook as oc
 from benchmarks.other_systems import Equations
-from ocbook.choosing.simulation import from_simulator, with_simulated_runs
+from ocbook.choosing.simulation import sums_over_futures, with_simulator
 from ocbook.choosing.survey import linear
 from ocbook.choosing.task import Task
+from ocbook.choosing.window import windowed
 from ocbook.dictionaries import Futures
 from ocbook.fitting.exponentials import Exponentials, fit_exponentials
 
@@ -30,11 +31,11 @@ def eigenvalues(modes):
     return np.sort_complex(np.linalg.eigvals(modes.over(1)))
 
 
-def candidates(runs):
+def has_futures(runs):
     task = Task.of(runs, None).holding_out()
-    task = with_simulated_runs(task, task.everything.model(linear(task.samples)))
+    task, _ = with_simulator(task, task.judge, task.everything.model(linear(task.samples)))
     assert task.simulator is not None
-    return list(from_simulator(task, 12))
+    return not isinstance(sums_over_futures(task, 12), str)
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +107,20 @@ def test_units_a_constant_state_and_no_outputs_do_no_harm(tmp_path):
     assert oc.score(oc.load(tmp_path / "model"), awkward(TEST)).n_step > 0.9999
 
 
+@pytest.mark.parametrize("options", [{"start": 2}, {"delays": 3}, {"log": ["size"]}])
+def test_futures_serve_under_a_start_a_window_a_logarithm_and_a_condition(options, tmp_path):
+    def runs(seed):
+        generator = np.random.default_rng(seed)
+        rate, size = generator.uniform([0.2, 0.05], [0.5, 2], (24, 2)).T[..., None]
+        x = 1 / (1 + (1 / size - 1) * np.exp(-rate * np.arange(16)))
+        return oc.Trajectories(x[..., None], state_names=["size"], conditions={"r": rate[:, 0]})
+
+    task = windowed(runs(0), None, **({"delays": 1, "stride": 1} | options)).holding_out()
+    task, _ = with_simulator(task, task.judge, task.everything.model(linear(task.samples)))
+    oc.save(task.everything.model(sums_over_futures(task, 12).matrices), tmp_path / "model")
+    assert oc.score(oc.load(tmp_path / "model"), task.validation).n_step > 0.9995
+
+
 def test_bands_hold_their_level(model):
     bands = oc.forecast_bands(model, MEMS.simulate(100, seed=24))
     assert bands.coverage(MEMS.simulate(300, seed=25)) == pytest.approx(0.9, abs=0.05)
@@ -141,11 +156,11 @@ def test_futures_that_run_away_are_not_fitted_as_a_plateau():
         return [0.3 * a + np.sin(2 * b), np.tanh(2 * a) - b]
 
     system = Equations(rates=rates, sensor=np.add, low=(-2, -2), high=(2, 2), steps=20, dt=0.25)
-    assert not candidates(system.simulate(40, seed=21))
+    assert not has_futures(system.simulate(40, seed=21))
 
 
 @pytest.mark.parametrize(("read", "offered"), [(np.s_[::5], True), (np.s_[-3:], False)])
 def test_futures_need_a_sensor_that_was_read_wherever_the_states_go(read, offered):
     y = np.full(np.shape(RUNS.outputs), np.nan)
     y[:, read] = np.array(RUNS.outputs)[:, read]
-    assert bool(candidates(replace(RUNS, outputs=y))) == offered
+    assert has_futures(replace(RUNS, outputs=y)) == offered
