@@ -161,9 +161,7 @@ def fit_automatically(task: Task) -> Model:
         if isinstance(trial, str):
             record.append(Choice(f"candidate {name}", "skipped", trial))
             continue
-        # A simulator has beaten the leader already, so what learned from it need only hold its own.
-        pair = (trial, progress.leader) if trial.folds[0].simulated else (progress.leader, trial)
-        progress.leader, choice = best_trial(name, pair, progress.judges)
+        progress.leader, choice = best_trial(name, (progress.leader, trial), progress.judges)
         outcome = "took the lead" if progress.leader is trial else "lost"
         record.append(Choice(f"candidate {name}", outcome, choice.reason))
     winner, fold = progress.leader, progress.leader.folds[0]

@@ -32,7 +32,8 @@ TRUSTED = 0.3
 def with_simulator(task: Task, judge: Judge, rival: Model) -> tuple[Task, Judge]:
     """The task with cleaned and simulated runs, if a simulator earns that by beating a rival.
 
-    The judge that comes back starts its forecasts from the cleaned states.
+    The judge that comes back starts its forecasts from the cleaned states, and has simulated runs
+    too, since a few real ones seldom start at the edge, where a dictionary fails first.
     """
     if (found := best_simulator(task, judge, rival)) is None:
         return task, judge
@@ -48,12 +49,13 @@ def with_simulator(task: Task, judge: Judge, rival: Model) -> tuple[Task, Judge]
     samples, generator = task.samples, task.generator()
     count = max(ENOUGH_RUNS - len(task.train), 0)
     more = extended(samples, count, found.model, samples, generator)
-    held = task.samples_of(task.validation or task.train)
+    held = replace(samples, windows=judge.windows)
     checks = extended(held, VALIDATION_RUNS, found.model, samples, generator)
     added = len(more.windows.firsts) - len(samples.windows.firsts)
     choice = Choice("simulated runs", f"{added or 'none'} added", found.reason(theirs))
+    task = replace(task, choices=(*task.choices, choice))
     task = replace(task, simulator=found.model, simulated=(more, checks))
-    return replace(task, choices=(*task.choices, choice)), judge
+    return task, task.judge
 
 
 def sums_over_futures(task: Task, count: int) -> Fit | str:

@@ -29,7 +29,7 @@ from ocbook.fitting.flow import (
     without_window,
 )
 from ocbook.fitting.marquardt import BENDS
-from ocbook.fitting.paths import Paths
+from ocbook.fitting.paths import LEAST_DEVIATION, Paths
 from ocbook.fitting.samples import TYPICAL, Samples
 from ocbook.models.choices import Choices
 from ocbook.models.forecaster import Forecaster
@@ -66,16 +66,18 @@ class Simulator:
         """The noise of each channel that was read, less any that these forecasts disprove."""
         return np.minimum(self.noise[self.errors.counts.any(axis=0)], self.errors.by_channel)
 
-    def is_at_noise(self, errors: Errors, least: float = 0) -> bool:
+    def is_at_noise(self, errors: Errors, least: float = LEAST_DEVIATION**2) -> bool:
         """Whether these errors are the noise's, or ``least``, in the mean over channels."""
-        ratios = (errors.by_channel + 1e-300) / (np.maximum(self.floor, least) + 1e-300)
+        floor = np.maximum(self.floor, least)
+        ratios = np.maximum(errors.by_channel / floor, 1)
         return bool(np.log(ratios).mean() < np.log(AT_NOISE))
 
     def share(self, rival: Errors) -> float:
         """How much it leaves of the rival's errors beyond the noise. Each channel counts alike."""
-        theirs = rival.by_channel + 1e-300
-        left = np.sum((self.errors.by_channel - self.floor) / theirs)
-        return float(left / (np.sum(1 - np.minimum(self.floor / theirs, 1)) + 1e-300))
+        theirs = np.nan_to_num(rival.by_channel)
+        weights = 1 / (theirs + GOOD_ENOUGH)
+        removable = weights @ np.maximum(theirs - self.floor, 0)
+        return float(weights @ (self.errors.by_channel - self.floor) / (removable + 1e-300))
 
     def reason(self, rival: Errors) -> str:
         """The evidence, for the record."""

@@ -165,7 +165,7 @@ class Task:
         """The judge of dictionaries and their settings, which could overfit."""
         judge = self._judge(self.validation)
         if self.simulated:
-            windows = replace(self.simulated[1].windows, lead=0)
+            windows = self.simulated[1].windows
             judge = Judge.of(windows, "validation and simulated", judge.time_scale)
         return judge.within(0 if self.everything.only_outputs else self.reach)
 
