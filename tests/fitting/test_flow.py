@@ -74,7 +74,7 @@ def test_runs_are_not_held_out_if_only_they_read_the_output():
         y if run in held else y * np.nan
         for run, y in zip(data.run_names, data.outputs, strict=True)
     ]
-    assert len(task_of(replace(data, outputs=outputs)).train) == 10
+    assert set(held) <= set(task_of(replace(data, outputs=outputs)).train.run_names)
 
 
 def test_simulated_runs_follow_the_system_and_leave_the_measured_ones():
