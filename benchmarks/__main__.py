@@ -15,6 +15,7 @@ PARTS = (
     "table1_tuned",
     "scale",
     "accuracy",
+    "refit",
     "plates",
     "estimation",
     "loop",

@@ -82,6 +82,8 @@ def _duel(
         old, new = (trial.errors(judges[:count]) for trial in (leader, challenger))
         if new.beats(old, DECISIVE) or old.beats(new, DECISIVE / burden):
             break
+        if count > 1 and challenger.learned and not leader.learned and old.beats(new):
+            break  # further folds take seconds, and would seldom turn this round
     if challenger.combine and leader.learned:
         # The folds score its members. Their mean does better, so only a decisive loss counts.
         wins = not old.beats(new, DECISIVE)
