@@ -24,6 +24,7 @@ jobs:
       - run: make test-site
       - run: make test-install
       - run: make vary
+      - run: make bench WITH=refit
       - run: make bench WITH=--short
       - uses: actions/upload-pages-artifact@v5
         with:
