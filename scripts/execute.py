@@ -180,7 +180,7 @@ def _execute(page: Page, notebook: NotebookNode, parameters: dict[str, Any]) -> 
             )
         except papermill.PapermillExecutionError as error:
             if changes := {name: value for name, value in parameters.items() if name != CHECK}:
-                cause = f"{error.ename}: {error.evalue}\nin:\n{error.source}"
+                cause = f"{error.ename}: {error.evalue}"
                 raise BookError(f"{page.name} cannot run with {changes}:\n{cause}") from None
             raise BookError(f"{page.name} failed:\n{_plain(error.traceback)}") from None
         except (CellTimeoutError, DeadKernelError) as error:

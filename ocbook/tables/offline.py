@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 import symtable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from ocbook.tables.driven import FILES, driven_file
 from ocbook.tables.plates import SHA256, plate_file
 
 # For each data set: the function that chapters call, the one that fetches a file, and the files.
-MEASURED = {
+MEASURED: dict[str, tuple[str, Callable[[str], object], Iterable[str]]] = {
     "plates": ("load_plate", plate_file, SHA256),
     "driven records": ("load_driven", driven_file, FILES),
 }

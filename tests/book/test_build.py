@@ -121,6 +121,12 @@ def test_a_bad_page_is_refused_with_an_example(path):
         page_at(path)
 
 
+def test_a_value_that_the_chapter_cannot_use_gets_its_cause_and_no_traceback(write):
+    said = "with {'seed': 0}:\nZeroDivisionError: division by zero$"
+    with pytest.raises(BookError, match=said):
+        execute.run(write(START + cell("1 / seed")), {"seed": 0})
+
+
 def test_other_rounding_executes_again_and_keeps_both_outputs(write, executions):
     page = write(START)
     for name in ("ATEN_CPU_CAPABILITY", "MKL_CBWR"):

@@ -11,6 +11,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from scripts.conventions import INLINE_CODE
 from scripts.pages import FENCED, LINK, ROOT, Page, contents
 
 pytestmark = pytest.mark.browser
@@ -113,11 +114,8 @@ def open_page(lab, name):
 
 def linked_parts(page):
     """The parts of this page that the book links to."""
-    links = (
-        (other, link)
-        for other in contents(ROOT)
-        for link in LINK.finditer(FENCED.sub("", other.text))
-    )
+    prose = {other: INLINE_CODE.sub("", FENCED.sub("", other.text)) for other in contents(ROOT)}
+    links = ((other, link) for other, text in prose.items() for link in LINK.finditer(text))
     parts = {link["part"] for other, link in links if other.linked(link["file"]) == page}
     return sorted(parts - {None})
 
