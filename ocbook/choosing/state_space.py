@@ -1,9 +1,9 @@
-"""Fit a nonlinear state-space model: by shooting, or as networks for f and h."""
+"""Fit a nonlinear state-space model: one law, in the form that forecasts held-out samples best."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -11,27 +11,33 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ocbook._base import require_count
+from ocbook.choosing.comparison import GOOD_ENOUGH, select
 from ocbook.choosing.gaps import blurred, report_doubts
 from ocbook.choosing.inputs import report_inputs, with_feedthrough
-from ocbook.choosing.judge import FEW_RUNS, select
 from ocbook.choosing.simulation import best_model, small_network
-from ocbook.choosing.structure import Structures
-from ocbook.choosing.survey import with_reach
-from ocbook.choosing.task import GOOD_ENOUGH, Task
-from ocbook.choosing.trials import PERFECT, Trials
+from ocbook.choosing.structure import PERFECT, Structures
+from ocbook.choosing.task import Task
+from ocbook.choosing.trials import Candidate, Trials
 from ocbook.choosing.window import long_enough, report_short_window, typical_length, windowed
-from ocbook.data.framing import Framing
 from ocbook.data.matching import require_trajectories
 from ocbook.data.trajectories import Trajectories
 from ocbook.dictionaries import Custom, Neural, Polynomial, Radial
 from ocbook.estimation.covariances import measure_uncertainty
+from ocbook.fitting.constraints import rest_values
 from ocbook.fitting.flow import is_small
+from ocbook.fitting.guesses import Form, on_window, with_hidden_states
+from ocbook.fitting.record import Record
+from ocbook.fitting.samples import Samples
+from ocbook.fitting.subspace import Subspace, feedthrough
 from ocbook.models.choices import Choice, Choices
-from ocbook.models.state_space import NetworkModel, StateSpaceModel
+from ocbook.models.state_space import StateSpaceModel
 
-# An observer's window: long enough to settle, but a forecast must not need much of a record.
-OBSERVED_TIME_SCALES, MOST_OBSERVED, SHARE_OBSERVED = 16, 48, 1 / 20
+# The history that an observer reads, unless it is given less. A forecast must not need much of a
+# record, and the regression that first finds the hidden states needs samples for each entry.
+MOST_HISTORY, SAMPLES_PER_ENTRY, WIDEST = 40, 8, 400
 MOST_HIDDEN = 30
+NEEDED = 4  # growth is real if forecasts without it have this many times the error
+SHOWN = 6  # candidates, in the record
 
 
 def fit_state_space(
@@ -42,6 +48,8 @@ def fit_state_space(
     delays: int | Literal["auto"] | None = None,
     hidden: int | None = None,
     rest: Mapping[str, float] | None = None,
+    log: bool | Sequence[str] = False,
+    start: int | None = None,
     layers: int | None = None,
     width: int | None = None,
     recipe: Literal["tuned", "paper"] | None = None,
@@ -52,23 +60,22 @@ def fit_state_space(
 ) -> StateSpaceModel:
     """Fit s[k+1] = f(s[k], u[k]) and y[k] = h(s[k]) + D u[k].
 
-    The result predicts and scores like a Koopman model, but has no K. Small models are fitted to
-    whole forecasts, by shooting. With no options, linear ones, a cubic and a few tanh units are
-    tried. A costlier one must win on held-out samples by more than chance, one that explodes
-    never wins, and the winner is refitted to all of ``train``. See ``model.choices``.
-
-    Measured states without delays also suit networks that are fitted to one-step errors, as in
-    problem (28): a very small one, then a larger one if that is imperfect. With 16 runs or more,
-    or over ten states and inputs, only those are tried.
+    The result predicts and scores like a Koopman model, but has no K. It is fitted to whole
+    forecasts, by shooting. With no options, linear laws of rising order, a cubic and a few tanh
+    units are tried, and for measured states a two-layer network of their rates too. A costlier
+    one must win on held-out samples by more than chance, one that explodes never wins, and the
+    winner is refitted to all of ``train``. See ``model.choices``.
 
     Args:
-        dictionary: Observables of the window's states, which are lifted again at every step.
+        dictionary: Observables of a window's states, which are lifted again at every step.
         delays: The samples that a forecast starts from, with the inputs between them. The default
-            is 1, or ``"auto"`` where the runs have no states or ``hidden`` is given.
+            is 1, or ``"auto"`` where the runs have no states or ``hidden`` is given. Without a
+            dictionary they serve only to find the hidden states, and a forecast may be given fewer.
         hidden: How many states to add to the measured states, or to the outputs that stand in for
-            them. Their start is estimated from the window. They move linearly or with tanh units.
-        layers, width, recipe, steps: As in ``Neural``. Any of them asks for the larger network.
-        validation, rest, seed, device, progress: As in ``fit_direct``.
+            them.
+        layers, width, recipe, steps: As in ``Neural``. Any of them asks for one larger network of
+            the measured states, which is fitted to one-step errors as in problem (28).
+        validation, rest, log, start, seed, device, progress: As in ``fit_direct``.
 
     >>> train, _, test = oc.systems.Mems().simulate(90).split()
     >>> baseline = oc.fit_state_space(train, progress=False)
@@ -82,21 +89,21 @@ def fit_state_space(
     array([0.5   , 0.95  , 0.1805])
     """
     require_trajectories("train", train)
-    if Framing.of(train).rows:
-        raise ValueError("fit_state_space cannot use the runs' conditions. Use fit_direct.")
     options = {"layers": layers, "width": width, "recipe": recipe, "steps": steps}
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     _require_one_form(dictionary, hidden, delays, rest, given)
     if delays is None:
         delays = "auto" if hidden or (train.stand_in and not given) else 1
+    free = isinstance(delays, str) and delays == "auto"
     common: dict[str, Any] = {"rest": rest, "seed": seed, "device": device, "progress": progress}
-    task = windowed(train, validation, delays, 1, **common)
-    plain = delays == 1 and dictionary is None and hidden is None and rest is None
-    if given or (plain and (len(train) >= FEW_RUNS or not is_small(task.everything))):
-        task = with_reach(task).holding_out()
-        model: StateSpaceModel = _network(task, given)
+    task = windowed(train, validation, 1 if free else delays, 1, log, start, **common)
+    task = replace(task, free_window=free)
+    if given:
+        task = task.holding_out()
+        model = _large_network(task, given)
     else:
-        task, model = _shot(task, dictionary, hidden, delays == "auto", plain)
+        with threadpool_limits(1, "blas"):  # at this size, threads only hinder one another
+            model = _chosen(task, dictionary, hidden)
     unknown = *report_inputs(task.everything), *report_doubts(train.state_names, task.doubts)
     choices = Choices((*task.choices, *model.choices, *unknown))
     train_runs, held = long_enough(model.delays, task.train, task.validation)
@@ -132,73 +139,126 @@ def _require_one_form(
         raise ValueError("Hidden states cannot be found from delays=1. Give more, or leave it out.")
 
 
-def _shot(
-    task: Task, dictionary: Any, hidden: int | None, free: bool, plain: bool
-) -> tuple[Task, StateSpaceModel]:
-    """The best model by shooting, or with ``plain``, a network that is clearly better."""
+def _chosen(task: Task, dictionary: Any, hidden: int | None) -> StateSpaceModel:
+    """The best model of the kind asked for, or of any kind."""
+    depth = _depth(task)
+    history = depth if task.free_window else task.everything.windows.delays
+    if hidden and history == 1:
+        raise ValueError("The runs are too short to find hidden states in. Leave hidden out.")
+    record, notes = _record(task.everything, history)
+    validation = None
+    if task.validation:
+        samples = replace(record.samples, windows=record.windows.over(task.validation))
+        validation = Record(samples, np.ones(len(samples.windows.x), bool))
+    form = Form(history, _rest(record, task.rest))
+    trials = Trials(record, validation, history)
+    if (time := _growth_time(trials, form, depth)) < np.inf:
+        trials = replace(trials, reach=2 * time)
+        notes += (Choice("growth", "kept", f"The runs grow by e in {time:.3g} samples"),)
+    structures = Structures(trials, replace(form, damped=time == np.inf), depth, task.generator())
 
-    samples, notes = with_feedthrough(task.everything)
-    delays = samples.windows.delays
-    task = wide = with_reach(replace(task, everything=samples))
-    if free and (longest := _observed_window(task)) > delays:
-        other = windowed(*long_enough(longest, task.train, task.validation), longest, 1)
-        windows = replace(other.everything.windows, D=samples.windows.D)
-        everything = replace(samples, windows=windows)
-        wide = replace(task, everything=everything, train=other.train, validation=other.validation)
-    trials = Trials(wide)
-    with threadpool_limits(1, "blas"):  # at this size, threads only hinder one another
-        found = Structures(trials, delays, free).chosen(dictionary, hidden)
-        model: StateSpaceModel = trials.refitted(found.value, wide.everything.windows).model
-    if found.error == np.inf:
+    flow = None
+    if dictionary is not None:
+        found = structures.of_dictionary(dictionary, task.free_window)
+    elif history > 1:
+        found = structures.of_hidden(hidden)
+    else:
+        found = structures.of_measured()
+        if float(found.errors) > PERFECT:
+            flow = _flow(task, record)
+            if flow is None or task.holding_out().judge(flow) > GOOD_ENOUGH:
+                found = structures.with_units(found)
+    model = trials.refitted(found, record).model
+    model = replace(model, choices=Choices((*notes, _choice(structures, found))))
+    if flow is not None:
+        return _against(flow, model, task.holding_out(), trials, found)
+    if float(found.errors) == np.inf:
         warnings.warn(
-            f"The model ({found.choice.outcome}) explodes on held-out samples, or under inputs "
+            f"The model ({found.name}) explodes on held-out samples, or under inputs "
             "half as strong again. Give a smaller dictionary or none, or more data.",
             stacklevel=3,
         )
-    if free and found.value[0].law.observed:
-        notes += (
-            Choice(
-                "observer's window", f"delays={model.delays}", "Hidden states are found from it"
-            ),
-        )
-    model = replace(model, choices=Choices((*notes, found.choice)))
-    if plain and found.error > PERFECT and (held := task.holding_out()).validation:
-        rival, network = (
-            trials.refitted(found.value, held.samples.windows).model,
-            _network(held, {}),
-        )
-        contest = [(found.choice.outcome, rival), ("network", network)]
-        last = select("kind", contest, held.judge, held.judge.evidence, held.judge.margin)
-        model = network if last.value is network else model
-        model = replace(model, choices=Choices((last.choice, *model.choices)))
-    return task, model
+    return model
 
 
-def _observed_window(task: Task) -> int:
-    """The samples from which hidden states are estimated."""
+def _depth(task: Task) -> int:
+    """The most samples of the past that these runs let a regression use."""
     windows = task.everything.windows
-    typical = typical_length(task.train, task.validation)
-    wanted = min(OBSERVED_TIME_SCALES * windows.time_scales.max(), MOST_OBSERVED)
-    return int(min(wanted, max(SHARE_OBSERVED * len(windows.x), 2), typical // 3))
+    entries = min(len(windows.rows) / SAMPLES_PER_ENTRY, WIDEST)
+    most = entries / (windows.x.shape[1] + 2 * windows.u.shape[1])
+    most = min(most, MOST_HISTORY, typical_length(task.train, task.validation) // 3)
+    return int(max(min(most, windows.framing.start + 1) if windows.framing.start else most, 1))
 
 
-def _network(task: Task, given: dict[str, Any]) -> NetworkModel:
-    """The better of a small network and a large one, or the large one that the options ask for."""
-    asked = Neural(len(task.everything.states) + len(task.everything.outputs), **given)
-
-    def candidates() -> Iterator[tuple[str, NetworkModel]]:
-        if is_small(task.samples) and not given:
-            yield "small network", small_network(task)
-        yield "large network", _large_network(task, asked)
-
-    enough = GOOD_ENOUGH if task.device == "cpu" else 0
-    found = select("model", candidates(), task.judge, task.judge.evidence, enough=enough)
-    return replace(found.value, choices=Choices((found.choice, *found.value.choices)))
+def _record(samples: Samples, history: int) -> tuple[Record, tuple[Choice, ...]]:
+    """The record, with a first guess of D where some output answers an input at once."""
+    plain = replace(samples, windows=replace(samples.windows, delays=1, past=0))
+    delays = min(history, 8)
+    windows = replace(plain.windows, delays=delays, past=(delays - 1) * bool(samples.inputs))
+    tested, notes = with_feedthrough(replace(samples, windows=windows))
+    D = tested.windows.D
+    if np.any(D) and windows.stand_in:
+        D = feedthrough(Record.of(plain), history)
+    return Record.of(replace(plain, windows=replace(plain.windows, D=D))), notes
 
 
-def _large_network(task: Task, asked: Neural) -> NetworkModel:
+def _rest(record: Record, rest: Mapping[str, float] | None) -> tuple[Any, Any] | None:
+    if rest is None:
+        return None
+    x, u = rest_values(record.samples, rest)
+    z, v = record.channels.standardise(x), record.samples.inputs.standardise(u)
+    return z - record.D @ v if record.stand_in else z, v
+
+
+def _growth_time(trials: Trials, form: Form, depth: int) -> float:
+    """The samples in which a linear law grows by e, or infinity if it does as well without."""
+    if form.history == 1:
+        fit = on_window(trials.record, Polynomial(1), 1, form)
+    else:
+        subspace = Subspace.of(trials.record, min(depth, 8))
+        fit = with_hidden_states(subspace, min(subspace.most_hidden, 4), form)
+    if (size := np.abs(fit.poles).max()) <= 1 + 1e-9:
+        return np.inf
+    short = replace(trials, validation=None, reach=1 / np.log(size))
+    kept, lost = (short.errors(each).mean for each in (fit, replace(fit, damped=True).stabilised()))
+    return short.reach if lost > NEEDED * kept else np.inf
+
+
+def _choice(structures: Structures, found: Candidate) -> Choice:
+    errors = {name: float(each.errors) for name, each in structures.tried.items()}
+    shown = {*sorted(errors, key=errors.__getitem__)[: SHOWN - 1], found.name}
+    listed = "; ".join(f"{name} {error:.3g}" for name, error in errors.items() if name in shown)
+    among = f", the best of {len(errors)}" if len(shown) < len(errors) else ""
+    return Choice("model", found.name, f"{structures.trials.evidence}{among}: {listed}")
+
+
+def _flow(task: Task, record: Record) -> StateSpaceModel | None:
+    """The two-layer network for the rates of a few measured states, fitted without a fifth."""
+    held = replace(task, everything=record.samples).holding_out()
+    suits = held.validation and is_small(record.samples) and not (task.rest or record.stand_in)
+    return small_network(held) if suits else None
+
+
+def _against(
+    flow: StateSpaceModel, model: StateSpaceModel, held: Task, trials: Trials, found: Candidate
+) -> StateSpaceModel:
+    """The model, unless the flow beats the same law fitted to the flow's own runs."""
+    windows = trials.record.windows.over(held.train)
+    rival = trials.refitted(found, Record.of(replace(trials.record.samples, windows=windows)))
+    contest = [(found.name, rival.model), ("network", flow)]
+    last = select("kind", contest, held.judge.compared, held.judge.evidence)
+    if last.value is flow:
+        notes = (each for each in model.choices if each.decision != "model")
+        model = replace(flow, choices=Choices((*notes, *flow.choices)))
+    return replace(model, choices=Choices((last.choice, *model.choices)))
+
+
+def _large_network(task: Task, given: dict[str, Any]) -> StateSpaceModel:
     from ocbook.fitting.neural import step_network  # this imports torch, which is slow
 
+    if task.everything.windows.framing.rows:
+        raise ValueError(f"{min(given)} asks for a network that takes no conditions. Leave it out.")
+    asked = Neural(len(task.everything.states) + len(task.everything.outputs), **given)
     iterates = step_network.train(task.samples, asked, task.generator(), task.device, task.progress)
     best = best_model(task, iterates)
     return best if asked.recipe == "tuned" else replace(iterates[-1][2], history=best.history)

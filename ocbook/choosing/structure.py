@@ -1,209 +1,205 @@
-"""Choose the form of a model that is fitted by shooting: its window, states and nonlinearity."""
+"""The candidates of a state-space fit: linear laws of rising order, and then nonlinear ones."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from operator import attrgetter
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ocbook._base import Array
 from ocbook.choosing.checks import require_room
-from ocbook.choosing.inputs import with_feedthrough
-from ocbook.choosing.judge import Selected
-from ocbook.choosing.trials import PERFECT, TRIAL, Shots, Trials
+from ocbook.choosing.trials import Candidate, Trials
 from ocbook.dictionaries import Polynomial, describe
-from ocbook.fitting.constraints import rest_values
-from ocbook.fitting.recurrence import Recurrence
-from ocbook.fitting.samples import Samples
-from ocbook.fitting.shooting import Shot, guessed, regressed, with_units
-from ocbook.models.choices import Choice
+from ocbook.fitting.guesses import Form, on_window, with_cubes, with_hidden_states, with_units
+from ocbook.fitting.law_fit import LawFit
+from ocbook.fitting.record import Record
+from ocbook.fitting.subspace import Subspace
 
-NETWORKS = ((1, 4), (2, 8), (3, 16))  # hidden states for each measured one, and tanh units
-WINDOWS = (2, 4, 8, 16)  # for a dictionary, which can need a longer one than a linear model does
-OBSERVABLES = (
-    40  # with a chosen window, it sees as many of the newest samples as keep it this small
-)
-MOST_WEIGHTS, READINGS_PER_WEIGHT = 600, 5  # of a candidate that nobody asked for
+ORDERS = (0, 1, 2, 3, 5, 7, 10, 14, 20, 28, 38, 50)  # hidden states
+FIRST_ORDER = 3  # at most, of the first nonlinear law
+UNITS, MOST_UNITS = 8, 32
+WINDOWS = (1, 2, 3, 4, 8, 16)  # for a dictionary
+OBSERVABLES = 40  # a chosen window's dictionary sees as many new samples as keep it this small
+MOST_WEIGHTS, READINGS_PER_WEIGHT = 700, 3  # of a candidate that nobody asked for
 MOST_SHOT = 3000  # weights; the cost of a step grows as their square
-RESTARTS = 4  # random starts of a candidate, shared among the folds, and two each at least
 LASTING = 8  # a mode that dies away fewer times than this in a run may be an integrator
-Candidate = tuple[str, Shots]
+PERFECT = 1e-12
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Structures:
-    """The candidates of one call.
+    """The search of one call. A candidate leads only if it beats the simpler one before it.
 
     Attributes:
-        delays: The window of the best linear model, or the user's.
-        free: Whether other windows may be tried.
+        depth: The samples of the past from which hidden states are first guessed.
+        tried: Every candidate so far.
     """
 
     trials: Trials
-    delays: int
-    free: bool
-    _fitted: dict[str, Shots] = field(default_factory=dict)
+    form: Form
+    depth: int
+    generator: np.random.Generator
+    tried: dict[str, Candidate] = field(default_factory=dict)
 
-    def chosen(self, dictionary: Any, hidden: int | None) -> Selected[Shots]:
-        """The best candidate of the kind asked for, or of any kind."""
-        if dictionary is not None:
-            first = self._lifting(dictionary)
-            return self.trials.best("model", [first, *self._shot(first, MOST_SHOT)], margin=1)
-        if hidden is not None:
-            return self._grown([self._hidden(hidden)], [(hidden, units) for _, units in NETWORKS])
-        if self.trials.error(self._linear[1]) <= PERFECT:
-            return self.trials.best("model", [self._linear])
-        n = len(self._everything.states) * (self._everything.windows.delays > 1)
-        linear = [*self._shot(self._linear, MOST_WEIGHTS), self._linear]
-        linear += [self._hidden(k) for k in (n, 2 * n) if k and self._affordable(k, 0)]
-        linear.sort(key=lambda candidate: len(candidate[1][0].free))
-        return self._grown([*linear, *self._cubic()], [(k * n, units) for k, units in NETWORKS])
+    def of_dictionary(self, dictionary: Any, free: bool) -> Candidate:
+        """The dictionary on the window given, or on the best one if that is ``free``."""
+        history = self.form.history
+        windows = [each for each in WINDOWS if each <= history] if free else [history]
+        first = self._best(self._on_window(dictionary, delays, free) for delays in windows)
+        return self._best([first, *self._shot(first, MOST_SHOT)])
 
-    def _grown(self, simple: list[Candidate], sizes: list[tuple[int, int]]) -> Selected[Shots]:
-        """The best of these and of networks. The largest is tried only while size pays."""
-        found, kinds = self.trials.best("model", simple), sorted({self._slowest, ()}, reverse=True)
-        reasons = [found.choice.reason]
-        for tried, (hidden, units) in enumerate(sizes):
-            if found.error <= PERFECT or not self._affordable(hidden, units):
+    def of_measured(self) -> Candidate:
+        """The best linear or cubic law of the measured states alone."""
+        leader = self.of_dictionary(Polynomial(1), False)
+        n = self._record.x.shape[1]
+        if float(leader.errors) > PERFECT and n * Polynomial(3).size(n) <= self._most_weights:
+            leader = self._best([leader, self.of_dictionary(Polynomial(3), False)])
+        return leader
+
+    def with_units(self, leader: Candidate) -> Candidate:
+        """The better of the leader, and tanh units on the measured states."""
+        base = self.of_dictionary(Polynomial(1), False)
+        return self._widened(self._best([leader, *self._with_units(base, leader)]))
+
+    def of_hidden(self, hidden: int | None) -> Candidate:
+        """The best law with so many hidden states, or with any number."""
+        most = min(self._subspace(record).most_hidden for record in self.trials.folds)
+        orders = [each for each in ORDERS if self._is_affordable(each) or not each]
+        orders = sorted({min(each, most) for each in (orders if hidden is None else [hidden])})
+        leader = self._linear(orders)
+        if float(leader.errors) <= PERFECT or not (network := self._network(leader, orders)):
+            return leader
+        if not network.errors.beats(leader.errors):
+            return leader
+        base = self._linear_of(network.fits[0].model.hidden, self._integrators(network))
+        cubic = self._cubic(base, network) if hidden is None else ()
+        return self._widened(self._best([*cubic, network]))
+
+    def _network(self, linear: Candidate, orders: list[int]) -> Candidate | None:
+        """The best law with tanh units. Its order rises for as long as that pays.
+
+        The errors of a linear law hide the weaker states, so its order is only a place to begin.
+        """
+        known = linear.fits[0].model.hidden
+        lowest = min(max(known, 1), FIRST_ORDER, orders[-1])
+        kinds, leader = sorted({self._slowest(linear), ()}, reverse=True), None
+        for order in orders[orders.index(lowest) :]:
+            previous = leader
+            for integrators in kinds:
+                found = self._with_units(self._linear_of(order, integrators), leader)
+                leader = self._best([leader, *found]) if leader else next(found, None)
+            if leader is None or leader is previous:
                 break
-            leader = found.choice.outcome, found.value
-            networks = (self._bent(self._hidden(hidden, kind), units) for kind in kinds)
-            found = self.trials.best("model", [leader, *networks])
-            reasons.append(found.choice.reason)
-            if tried and found.value is leader[1]:
-                break
-            kinds = [found.value[0].law.integrators]
-        return found._replace(choice=Choice("model", found.choice.outcome, ". ".join(reasons)))
+            kinds = [self._integrators(leader)]
+        return leader
 
     @property
-    def _everything(self) -> Samples:
-        return self.trials.task.everything
+    def _record(self) -> Record:
+        return self.trials.record
 
-    @property
+    @cached_property
     def _most_weights(self) -> int:
-        readings = len(self._everything.windows.pairs) * len(self._everything.states)
-        return min(MOST_WEIGHTS, readings // READINGS_PER_WEIGHT)
+        readings = np.sum(~np.isnan(self._record.readings[self._record.windows.rows]))
+        return int(min(MOST_WEIGHTS, readings // READINGS_PER_WEIGHT))
 
-    def _affordable(self, hidden: int, units: int) -> bool:
-        samples = self._everything
-        moved, read = (
-            len(samples.states) + hidden,
-            len(samples.outputs) * (not samples.windows.stand_in),
-        )
-        width = moved + len(self._drive) + 1
-        return (moved + read) * (width + units) + units * width <= self._most_weights
+    def _is_affordable(self, hidden: int) -> bool:
+        n, m = self._record.x.shape[1], self._record.v.shape[1]
+        return (n + hidden) * (n + m + 1) <= self._most_weights
 
-    def _law(self, samples: Samples, drive: Array, **form: Any) -> Recurrence:
-        rest = self.trials.task.rest
-        return Recurrence(
-            samples, drive, rest=None if rest is None else rest_values(samples, rest), **form
-        )
+    def _best(self, candidates: Iterable[Candidate]) -> Candidate:
+        leader = next(candidates := iter(candidates))
+        while float(leader.errors) > PERFECT and (rival := next(candidates, None)):
+            leader = rival if rival.errors.beats(leader.errors) else leader
+        return leader
 
-    def _regressed(self, dictionary: Any, delays: int) -> Candidate:
-        """The dictionary on this window, by least squares on single steps."""
-        samples = self._everything
-        n, m = len(samples.states), len(samples.inputs)
-        if delays != samples.windows.delays:
-            windows = replace(samples.windows, delays=delays, past=(delays - 1) * bool(m), D=None)
-            samples = with_feedthrough(replace(samples, windows=windows))[0]
-        small = max(OBSERVABLES, dictionary.size(n)) if self.free else np.inf
+    def _candidate(
+        self, name: str, fits: Iterable[LawFit], rival: Candidate | None = None
+    ) -> Candidate:
+        if name not in self.tried:
+            self.tried[name] = self.trials.candidate(name, fits, rival)
+        return self.tried[name]
+
+    def _guessed(self, name: str, guess: Callable[[Record], LawFit]) -> Candidate:
+        found = self._candidate(f"{name}, single steps", map(guess, self.trials.folds))
+        return replace(found, again=guess)
+
+    def _shot(self, guess: Candidate, most: int | None = None) -> list[Candidate]:
+        """The same law fitted to whole forecasts, unless it is too large or already exact."""
+        if guess.fits[0].count > (most or self._most_weights) or float(guess.errors) <= PERFECT:
+            return []
+        fits = (self.trials.shot(fit, 2) for fit in guess.fits)
+        return [self._candidate(guess.name.removesuffix(", single steps"), fits)]
+
+    def _on_window(self, dictionary: Any, delays: int, free: bool) -> Candidate:
+        samples, n = self._record.samples, self._record.x.shape[1]
+        small = max(OBSERVABLES, dictionary.size(n)) if free else np.inf
         seen = sum(dictionary.size(n * k) <= small for k in range(1, delays + 1))
         require_room(replace(samples, windows=replace(samples.windows, delays=seen)), dictionary)
-        features = (dictionary.build(samples.typical[:, : seen * n]),) if dictionary.size(n) else ()
-        law = self._law(samples, np.arange(delays * m), features=features, seen=seen)
-        label = f"{describe(dictionary) if features else 'linear'}, delays={delays}, single steps"
-        return label, [regressed(law, runs, held) for runs, held, _ in self.trials.folds]
+        damped = self.form.damped and delays == 1 and not dictionary.size(n)
+        form = replace(self.form, history=delays, damped=damped)
+        name = f"{describe(dictionary) if dictionary.size(n) else 'linear'}, delays={delays}"
+        return self._guessed(name, lambda record: on_window(record, dictionary, seen, form))
 
     @cached_property
-    def _linear(self) -> Candidate:
-        return self._regressed(Polynomial(1), self.delays)
+    def _subspace(self) -> Callable[[Record], Subspace]:
+        return cache(partial(Subspace.of, depth=self.depth))
 
-    def _lifting(self, dictionary: Any) -> Candidate:
-        """The dictionary on the window that suits it best."""
-        if not self.free:
-            return self._regressed(dictionary, self.delays)
-        longest = min(self._everything.windows.delays, self._most_weights // 8)
-        windows = sorted({self.delays, *(delays for delays in WINDOWS if delays <= longest)})
-        found = self.trials.best("window", (self._regressed(dictionary, each) for each in windows))
-        return found.choice.outcome, found.value
+    def _hidden(self, hidden: int, integrators: tuple[int, ...] = ()) -> Candidate:
+        names, form = self._record.channels.names, replace(self.form, integrators=integrators)
+        name = ", ".join([f"linear, hidden={hidden}", *(f"{names[j]} integrates" for j in integrators)])
+        return self._guessed(name, lambda record: with_hidden_states(self._subspace(record), hidden, form))
 
-    def _cubic(self) -> list[Candidate]:
-        """A cubic, which is shot only if its single steps already beat those of a linear model."""
-        n = len(self._everything.states)
-        if n * Polynomial(3).size(n if self.free else n * self.delays) > self._most_weights:
-            return []
-        first = self._lifting(Polynomial(3))
-        promising = self.trials.error(first[1]) < self.trials.error(self._linear[1])
-        return [*(self._shot(first, MOST_WEIGHTS) if promising else ()), first]
+    def _linear_of(self, hidden: int, integrators: tuple[int, ...] = ()) -> Candidate:
+        """The first guess of this order, or the same after shooting if that beats it."""
+        guess = self._hidden(hidden, integrators)
+        return self._best([guess, *self._shot(guess, MOST_SHOT)])
 
-    def _shot(self, candidate: Candidate, most: int) -> list[Candidate]:
-        """The same law fitted to whole forecasts, unless it is too large."""
-        label, shots = candidate
-        if len(shots[0].free) > most:
-            return []
-        return [(label.removesuffix(", single steps"), [*map(self.trials.shot, shots)])]
+    def _linear(self, orders: list[int]) -> Candidate:
+        """The best linear law. Shooting takes the low orders, and that of the best first guess."""
+        known = self._best(map(self._hidden, orders)).fits[0].model.hidden
+        low = [each for each in orders if each <= min(known, FIRST_ORDER)]
+        return self._best(map(self._linear_of, sorted({*low, known})))
 
-    @cached_property
-    def _generator(self) -> np.random.Generator:
-        return self.trials.task.generator()
-
-    @property
-    def _restarts(self) -> range:
-        return range(max(2, RESTARTS // len(self.trials.folds)))
-
-    def _hidden(self, count: int, integrators: tuple[int, ...] = ()) -> Candidate:
-        """A linear law with hidden states. The best of several starts is that which fits best."""
-        samples, observed = self._everything, self._everything.windows.delays > 1
-        if count and not observed:
-            raise ValueError("The runs are too short to find hidden states in. Leave hidden out.")
-        label = f"linear, hidden={count}"
-        label += "".join(f", {samples.states.names[state]} integrates" for state in integrators)
-        if label not in self._fitted:
-            form = {"hidden": count, "observed": observed, "integrators": integrators}
-            guess = partial(guessed, self._law(samples, self._drive, **form))
-            self._fitted[label] = [
-                _closest(
-                    [self.trials.shot(guess(runs, held, self._generator)) for _ in self._restarts]
-                )
-                for runs, held, _ in self.trials.folds
-            ]
-        return label, self._fitted[label]
-
-    @cached_property
-    def _slowest(self) -> tuple[int, ...]:
-        """One state for each mode of the linear model that may be an integrator."""
-        shot, windows = self._linear[1][0], self._everything.windows
-        A = shot.law.shift.copy()
-        A[: shot.law.moved] += shot.origin.F[:, : len(A)]
-        lasting = np.sum(np.abs(np.linalg.eigvals(A) - 1) < LASTING / windows.remaining.max())
+    def _slowest(self, linear: Candidate) -> tuple[int, ...]:
+        """One state for each mode of a linear law that may be an integrator."""
+        windows = self._record.windows
+        lasting = np.sum(np.abs(linear.fits[0].poles - 1) < LASTING / windows.remaining.max())
         return tuple(np.argsort(-windows.time_scales)[:lasting].tolist())
 
-    def _bent(self, base: Candidate, units: int) -> Candidate:
-        """That law with tanh units."""
-        starts = (
-            [with_units(shot, units, self._generator) for _ in self._restarts] for shot in base[1]
-        )
-        fits = (
-            [start.refined(self.trials.horizon, TRIAL, 60) for start in each] for each in starts
-        )
-        return base[0].replace("linear", f"{units} tanh units"), [*map(_closest, fits)]
+    def _integrators(self, candidate: Candidate) -> tuple[int, ...]:
+        outer = candidate.fits[0].width.rate.outer[:, : self._record.x.shape[1]]
+        return tuple(np.flatnonzero(~outer.any(axis=0)).tolist())
 
-    @cached_property
-    def _drive(self) -> Array:
-        """The present inputs, and each at its dead time: when a linear model first answers it."""
-        model = self._linear[1][0].model
-        x, u, m = model.state_channels, model.input_channels, len(model.input_names)
-        start = np.r_[np.tile(x.mean, model.delays), np.tile(u.mean, model.past)]
-        steps = np.repeat(u.mean + np.eye(m + 1, m)[:, None] * u.scale, 2 * model.delays + 1, 1)
-        paths, _ = model.rollout(np.tile(start, (m + 1, 1)), steps)
-        paths = paths - paths[:, :1]
-        answer = np.linalg.norm((paths[:-1, 1:] - paths[-1, 1:]) / x.scale, axis=2)
-        dead = np.argmax(answer > 0.1 * answer.max(axis=1, keepdims=True), axis=1)
-        return np.union1d(np.arange(m), dead.clip(0, model.delays - 1) * m + np.arange(m))
+    def _with_units(self, base: Candidate, rival: Candidate | None) -> Iterator[Candidate]:
+        """That law with more tanh units, if the record can afford them."""
+        have = sum(map(len, base.fits[0].law.rate.layers))
+        for units in [have] if have else [UNITS, UNITS // 2]:
+            starts = [with_units(fit, units, self.generator) for fit in base.fits]
+            if starts[0].count <= self._most_weights and have + units <= MOST_UNITS:
+                name = f"{have + units} tanh units, {_form_of(base)}"
+                yield self._candidate(name, (self.trials.shot(fit, 4) for fit in starts), rival)
+                return
+
+    def _widened(self, leader: Candidate) -> Candidate:
+        """With twice the units, for as long as that pays."""
+        while leader.fits[0].law.rate.layers:
+            previous, leader = leader, self._best([leader, *self._with_units(leader, leader)])
+            if leader is previous:
+                break
+        return leader
+
+    def _cubic(self, base: Candidate, rival: Candidate) -> Iterator[Candidate]:
+        """That linear law with a cubic of all its states, or else of the measured ones."""
+        for seen in base.fits[0].law.moved, self._record.x.shape[1]:
+            weights = base.fits[0].count + base.fits[0].law.moved * Polynomial(3).size(seen)
+            if weights <= self._most_weights // 3:
+                fits = (self.trials.shot(with_cubes(fit, seen), 2) for fit in base.fits)
+                yield self._candidate(f"cubic, {_form_of(base)}", fits, rival)
+                return
 
 
-def _closest(shots: list[Shot]) -> Shot:
-    return min(shots, key=attrgetter("error"))
+def _form_of(candidate: Candidate) -> str:
+    """Its name, without its terms or how it was fitted."""
+    return candidate.name.split(", ", 1)[1].removesuffix(", single steps")

@@ -1,118 +1,160 @@
-"""Fit candidates by shooting to each fold of the runs, and judge them on what was held out."""
+"""Fit a law to each fold of a record, and compare it with others on what was held out."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from operator import attrgetter
 
 import numpy as np
 
 from ocbook._base import Array
-from ocbook.choosing.judge import REACH, Judge, Selected, select
-from ocbook.choosing.task import Task
-from ocbook.data.windows import Windows
-from ocbook.fitting.shooting import Shot, regressed
-from ocbook.models.forecaster import Forecaster
+from ocbook.choosing.comparison import Errors
+from ocbook.fitting.law_fit import LawFit
+from ocbook.fitting.record import Record
+from ocbook.fitting.shooting import refined
 
-SURE = 0.85  # with a lower margin, one held-out fifth is too little to choose by
 FOLDS, MOST_BLOCKS = 5, 20
 # A stretch spans the longer of these. Longer ones show slow errors, but cost more to simulate.
-TIME_SCALES, STEPS = 4, 200
+TIME_SCALES, STEPS = 4, 160
 TRIAL, FINAL = 6000, 30_000  # samples in the stretches of a candidate, and of the winner
 STRESS, WILD = 1.5, 100  # inputs this much stronger must not drive a state this many deviations
-PERFECT = 1e-12
-Shots = list[Shot]  # one candidate, fitted to each fold
+HOPELESS = 2  # times a rival's error, at which the remaining folds are not worth fitting
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One form of law, fitted to each fold from a start of its own.
+
+    Attributes:
+        parts: The errors of each fit, on the samples that it had not seen.
+        again: Fits it to a whole record, if it is not to be refined from the folds' fits.
+    """
+
+    name: str
+    fits: list[LawFit]
+    parts: list[Errors]
+    again: Callable[[Record], LawFit] | None = None
+
+    @cached_property
+    def errors(self) -> Errors:
+        """Those of all the folds."""
+        return _summed(self.parts)
 
 
 @dataclass(frozen=True, eq=False)
 class Trials:
-    """The contest for a task whose window is the longest of any candidate."""
+    """The folds of a record, and the forecasts that laws are compared by.
 
-    task: Task
+    Attributes:
+        validation: Other runs to compare on, with all their samples held out.
+        history: The most samples that a candidate starts from.
+        reach: The most samples that can be forecast, where the runs grow.
+    """
 
-    @cached_property
-    def folds(self) -> list[tuple[Windows, Array, Judge]]:
-        """Runs to fit, the samples held out of them, and the judge.
-
-        A short record meets each regime once or twice, so whole fifths would hide some regime from
-        every fit. It is dealt to the folds in blocks of two time scales, and forecast across them.
-        """
-        task, windows = self.task.holding_out(), self.task.everything.windows
-        count = len(windows.pairs)
-        if (
-            self.task.validation
-            or count < MOST_BLOCKS
-            or (task.held_out and task.judge.margin > SURE)
-        ):
-            return [(task.samples.windows, np.zeros(len(task.samples.windows.x), bool), task.judge)]
-        block = np.clip(2 * windows.time_scales.max(), count / MOST_BLOCKS, count / FOLDS)
-        dealt = np.full(len(windows.x), -1)
-        dealt[windows.pairs + 1] = np.arange(count) // block % FOLDS
-        judge, folds = replace(task.inspector.within(self.horizon), runs="held-out"), []
-        for held in dealt == np.arange(FOLDS)[:, None]:
-            x, y = (
-                np.where(held[:, None], values, np.nan) for values in (windows.measured, windows.y)
-            )
-            folds.append((windows, held, replace(judge, truth=replace(windows, readings=x, y=y))))
-        return folds
+    record: Record
+    validation: Record | None
+    history: int
+    reach: float = np.inf
 
     @cached_property
     def horizon(self) -> int:
         """The steps in a stretch."""
-        windows = self.task.everything.windows
-        time, longest = windows.time_scales.max(), windows.remaining[windows.firsts].max()
-        wanted = min(REACH * time, max(TIME_SCALES * time, STEPS))
-        return int(np.ceil(min(wanted, self.task.reach, longest)))
+        time = self.record.windows.time_scales.max()
+        return self._within(max(TIME_SCALES * time, STEPS), self.record)
 
-    def best(
-        self, decision: str, candidates: Iterable[tuple[str, Shots]], margin: float | None = None
-    ) -> Selected[Shots]:
-        """The first candidate, unless a later one is clearly better."""
-        judge = self.folds[0][2]
-        evidence = judge.evidence + f", in {FOLDS} folds" * (len(self.folds) > 1)
-        return select(decision, candidates, self.error, evidence, margin or judge.margin, PERFECT)
+    def _within(self, steps: float, record: Record, history: int = 1) -> int:
+        windows = replace(record.windows, delays=history)
+        return int(np.ceil(min(steps, self.reach, windows.remaining[windows.firsts].max())))
 
-    def error(self, shots: Shots) -> float:
-        """The geometric mean of the held-out errors. Infinite for a candidate that explodes."""
-        try:
-            errors = [fold[2](shot.model) for shot, fold in zip(shots, self.folds, strict=True)]
-        except ValueError:  # a user's observable is not finite where a forecast went
-            return np.inf
-        if max(errors) > WILD**2 or not all(map(self.survives, shots)):
-            return np.inf
-        return float(np.exp(np.mean(np.log(np.add(errors, 1e-300)))))
+    @cached_property
+    def blocks(self) -> Array:
+        """Each compared sample's block: its run, or a piece of it where the runs are few.
 
-    def survives(self, shot: Shot) -> bool:
-        """Whether stronger inputs leave forecasts bounded. Polynomials fail just off the data."""
-        if not shot.law.features:
-            return True
-        model: Forecaster = shot.model
-        judge, inputs = self.task.inspector.within(self.horizon), model.input_channels
-        windows = model.view(judge.windows)
-        u = inputs.mean + STRESS * (
-            windows.u[windows.ahead(judge.starts, judge.horizon)] - inputs.mean
-        )
-        try:
-            x, _ = model.rollout(windows.states(judge.starts), u)
-        except ValueError:
-            return False
-        return bool(
-            (np.abs(x - model.state_channels.mean) < WILD * model.state_channels.scale).all()
-        )
+        A short record meets each regime once or twice, so whole fifths would hide some regime
+        from every fit. A block lasts two time scales at least, and is forecast from long before.
+        """
+        windows = (self.validation or self.record).windows
+        count = len(windows.x)
+        length = np.clip(2 * windows.time_scales.max(), count / MOST_BLOCKS, count / FOLDS)
+        if len(windows.firsts) >= FOLDS:
+            length = max(length, min(count / FOLDS / 2, windows.remaining.max() + 1))
+        return np.cumsum(windows.position % int(np.ceil(length)) == 0) - 1
 
-    def shot(self, guess: Shot) -> Shot:
-        """Shooting from a first guess. Short stretches come first, where it cannot stray far."""
-        return guess.refined(-(-self.horizon // 8), TRIAL // 2, 10).refined(self.horizon, TRIAL, 20)
+    @cached_property
+    def folds(self) -> list[Record]:
+        """The record with each fifth held out in turn. Two folds of a long one tell enough."""
+        record = self.record
+        count = max(TRIAL // len(record.x), 2)
+        if self.validation or len(record.windows.pairs) < MOST_BLOCKS + self.history:
+            return [record] * 2
+        return [replace(record, held=self.blocks % FOLDS == fold) for fold in (1, 3, 0, 2, 4)[:count]]
 
-    def refitted(self, shots: Shots, runs: Windows) -> Shot:
-        """The fit to these runs with nothing held out. Each fold's weights are one start."""
-        held = np.zeros(len(runs.x), bool)
-        if shots[0].error is None:
-            refits = [regressed(shots[0].law, runs, held)]
-        else:
-            starts = (replace(shot, runs=runs, held=held) for shot in shots)
-            refits = [start.refined(self.horizon, FINAL, 60) for start in starts]
-            refits.sort(key=attrgetter("error"))
-        return next(filter(self.survives, (*refits, *shots)), refits[0])
+    @cached_property
+    def span(self) -> int:
+        """The steps of the forecasts that are compared."""
+        return self._within(TIME_SCALES * self.horizon, self.validation or self.record, self.history)
+
+    @property
+    def evidence(self) -> str:
+        """What the errors are, for the record."""
+        source = "validation" if self.validation else "held-out"
+        if not (self.validation or self.folds[0].held.any()):
+            source = "training"
+        return f"Error over {self.span} samples of the {source} runs, for {len(self.folds)} fits"
+
+    @cached_property
+    def _starts(self) -> Array:
+        record = self.validation or self.record
+        return record.starts(self.span, 4 * TRIAL // self.span + 2, self.history)
+
+    def candidate(self, name: str, fits: Iterable[LawFit], rival: Candidate | None) -> Candidate:
+        """These fits, one for each fold. Once they are hopeless, the rival's errors stand in."""
+        found, parts = [], []
+        for fit in fits:
+            found.append(fit)
+            parts.append(self.errors(fit))
+            if rival and float(_summed(parts)) > HOPELESS * float(_summed(rival.parts[: len(parts)])):
+                if len(parts) > 1 or float(parts[0]) == np.inf:
+                    return Candidate(name, found, parts + rival.parts[len(parts) :])
+        return Candidate(name, found, parts)
+
+    def errors(self, fit: LawFit) -> Errors:
+        """The errors of its free runs on the samples that it has not seen. Infinite if it explodes."""
+        record = self.validation or fit.record
+        stretches = record.stretches(self._starts, self.span, record.held.any())
+        read = ~np.isnan(stretches.targets)
+        read[0, :, : record.x.shape[1]] = False
+        squares = np.full(read.shape, np.inf)
+        with np.errstate(all="ignore"):
+            try:
+                first, _ = replace(fit, record=record).belief(self._starts)
+                e = fit.law.simulate(first, stretches.v)
+                # A polynomial can fail just off the data, so it must survive stronger inputs too.
+                far = fit.law.simulate(first, STRESS * stretches.v) if fit.law.rate.features else e
+                if np.abs(far[..., : record.x.shape[1]]).max() < WILD:
+                    squares = stretches.misfits(fit.law, e) ** 2
+            except ValueError:  # an observer or a user's observable went beyond the numbers
+                pass
+        sums = np.zeros((2, self.blocks[-1] + 1, read.shape[2]))
+        for total, values in zip(sums, (np.where(read, squares, 0), 1.0 * read), strict=True):
+            np.add.at(total, self.blocks[stretches.rows], values)
+        return Errors(*sums)
+
+    def shot(self, fit: LawFit, rounds: int) -> LawFit:
+        """A fit after some rounds of shooting, at the cost of a trial."""
+        return refined(fit, self.horizon, TRIAL, rounds)
+
+    def refitted(self, candidate: Candidate, record: Record) -> LawFit:
+        """The fit to this record with nothing held out. Each fold's fit is one start."""
+        if candidate.again:
+            return candidate.again(record)
+        starts = [replace(fit, record=record, found=None) for fit in candidate.fits]
+        fits = sorted((self.shot(fit, 2) for fit in starts), key=lambda fit: fit.error)
+        best = refined(fits[0], self.horizon, FINAL, 10)
+        return next((fit for fit in (best, *fits) if float(self.errors(fit)) < np.inf), best)
+
+
+def _summed(parts: list[Errors]) -> Errors:
+    squares = np.sum([part.squares for part in parts], axis=0)
+    return Errors(squares, np.sum([part.counts for part in parts], axis=0))

@@ -55,11 +55,11 @@ class Law(Immutable):
         return replace(self, rate=rate, sensor=sensor)
 
     def encode(self, s: Array) -> Array:
-        """z for (..., size) states."""
+        """z for (..., size) states, or for their leading entries."""
         if self.knees is not None:
             s = s.astype(float)
             s[..., : len(self.knees)] = soft_log(s[..., : len(self.knees)], self.knees)
-        return (s - self.mean[: self.size]) / self.scale[: self.size]
+        return (s - self.mean[: s.shape[-1]]) / self.scale[: s.shape[-1]]
 
     def decode(self, z: Array) -> Array:
         """The inverse of ``encode``."""
@@ -93,9 +93,19 @@ class Law(Immutable):
     def simulate(self, z: Array, v: Array) -> Array:
         """e at every sample, from the first z and (time, batch, m) inputs: (time, batch, ·)."""
         e = joined(np.broadcast_to(z, (len(v), *z.shape)), v)
-        for now, after in zip(e, e[1:, :, : self.size], strict=False):
-            self._advance(now, after, self.substeps)
-        return e
+        rate, width = self.rate, e.shape[2]
+        if self.substeps > 1 or len(rate.layers) > 1:
+            for now, after in zip(e, e[1:, :, : self.size], strict=False):
+                self._advance(now, after, self.substeps)
+            return e
+        # Long runs of few states cost only calls. With the terms in place, a step is one product.
+        terms = np.empty((len(e), rate.outer.shape[1], len(z)))
+        terms[:, :width] = e.swapaxes(1, 2)
+        whole = np.eye(terms.shape[1])[[*range(self.moved), *self.carried]]
+        whole[: self.moved] += rate.outer
+        for now, after in zip(rate.filled(terms[:-1]), terms[1:, : self.size], strict=True):
+            whole.dot(now, after)
+        return terms[:, :width].swapaxes(1, 2).copy()
 
     def step_slopes(
         self, z: Array, v: Array, samples: int = 1, of_weights: bool = False

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import accumulate, combinations_with_replacement, repeat
+from functools import cached_property
+from itertools import combinations_with_replacement
 from math import comb
 
 import numpy as np
@@ -60,14 +61,18 @@ class Monomials(Immutable):
         return len(self.exponents)
 
     def __call__(self, windows: Array) -> Array:
-        values = np.ones((len(self), len(windows)))
-        for channel in np.flatnonzero(self.exponents.any(axis=0)):
-            powers = self.exponents[:, channel]
-            x = windows[:, channel] - self.origin[channel]
-            table = list(accumulate(repeat(x, powers.max()), np.multiply))  # x, x², x³, …
-            for row in np.flatnonzero(powers):
-                values[row] *= table[powers[row] - 1]
+        table = np.ones((len(self.origin) + 1, len(windows)))
+        np.subtract(windows.T, self.origin[:, None], out=table[:-1])
+        values = table.take(self._factors[0], axis=0)
+        for rows in self._factors[1:]:
+            values *= table.take(rows, axis=0)
         return values.T
+
+    @cached_property
+    def _factors(self) -> list[Array]:
+        """Each monomial's first factor, its second and so on: an entry of x, or a 1 after them."""
+        ends = self.exponents.cumsum(axis=1)
+        return [np.sum(ends <= place, axis=1) for place in range(ends.max(initial=1))]
 
     def names(self, state_names: tuple[str, ...]) -> tuple[str, ...]:
         """Formulas such as ``x1^2 x2``."""

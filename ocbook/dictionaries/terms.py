@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -61,6 +61,17 @@ class Terms(Immutable):
         if not (units or self.features):
             return e
         return np.concatenate([e, *self._observables(e), *units[-1:]], axis=1)
+
+    def filled(self, terms: Array) -> Iterator[Array]:
+        """Each (term, batch) table in turn, completed in place from its e. For one layer at most."""
+        first = terms.shape[1] - sum(map(len, self.layers))
+        width = first - sum(map(len, self.features))
+        for table, e, units in zip(terms, terms[:, :width], terms[:, first:], strict=True):
+            for layer in self.layers:
+                np.tanh(layer.dot(e, units), units)
+            if self.features:
+                np.concatenate(self._observables(e.T), axis=1, out=table[width:first].T)
+            yield table
 
     def slopes(self, e: Array) -> Array:
         """The derivative by e for each row of e: (rows, values, entries of e)."""

@@ -112,9 +112,8 @@ class Forecaster(Signature, ABC):
             )
         windows = self.windows(self._as_known(runs, start, needed))
         rows = np.flatnonzero(windows.position == start)
-        for run, lag, state in np.argwhere(
-            np.isnan(windows.x[rows[:, None] - np.arange(self.delays)])
-        ):
+        missing = self._lacking(np.isnan(windows.x[rows[:, None] - np.arange(self.delays)]))
+        for run, lag, state in np.argwhere(missing):
             raise ValueError(
                 f"Run {runs.run_names[run]!r} lacks {self.state_names[state]!r} at sample "
                 f"{start - lag}, which a forecast from sample {start} needs. Give a start where "
@@ -124,6 +123,10 @@ class Forecaster(Signature, ABC):
         self._warn_if_far(windows.x[rows], u)
         origin = windows.states(rows), u
         return self.as_forecast(*self.rollout(*origin), origin)
+
+    def _lacking(self, missing: Array) -> Array:
+        """Those of the (run, lag, state) missing readings that a forecast cannot do without."""
+        return missing
 
     def _warn_if_far(self, x: Array, u: Array) -> None:
         self.state_channels.warn_if_far("The start of", x, self.framing.unlogged, stacklevel=4)

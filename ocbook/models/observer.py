@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ocbook._base import Array, Immutable
-from ocbook.dictionaries.law import Law
+from ocbook.dictionaries.law import Law, joined
+
+SURPRISING = 3  # deviations by which a reading may miss, before a nonlinear law's belief widens
 
 
 @dataclass(frozen=True, eq=False)
 class Observer(Immutable):
-    """An extended Kalman filter for the entries of z that a law moves.
+    """An extended Kalman filter for the entries of z that a law of one substep moves.
 
     Attributes:
         mean, spread: Their mean and covariance before any reading.
@@ -25,28 +27,60 @@ class Observer(Immutable):
     process: Array
     noise: Array
 
-    def state(self, law: Law, x: Array, v: Array, codes: Array) -> Array:
-        """z at the last sample of each history.
+    def state(self, law: Law, x: Array, v: Array, codes: Array, stand_in: bool) -> Array:
+        """z at the last sample of each history, which begins with its first reading.
 
         Args:
             x: Readings of the leading entries of z, (batch, samples, n), oldest first, or NaN.
-            v: The standardised inputs between them, (batch, samples − 1, m).
+            v: The standardised inputs at those samples.
             codes: The conditions, (batch, ·).
+            stand_in: Whether x are the sensor's outputs less D u, and so include its units.
         """
-        moved = law.moved
-        z = np.hstack([np.tile(self.mean, (len(x), 1)), codes])
-        P = np.tile(self.spread, (len(x), 1, 1))
-        for k in range(x.shape[1]):
+        return self.belief(law, x, v, codes, stand_in)[0]
+
+    def belief(
+        self, law: Law, x: Array, v: Array, codes: Array, stand_in: bool
+    ) -> tuple[Array, Array]:
+        """The same, and the covariance of the entries that the law moves."""
+        (count, samples, n), moved = x.shape, law.moved
+        e = joined(np.hstack([np.tile(self.mean, (count, 1)), codes]), v[:, 0])
+        units = None
+        if stand_in and law.sensor.layers:
+            of_units = np.arange(law.sensor.outer.shape[1]) >= e.shape[1]
+            units = replace(law.sensor, outer=law.sensor.outer * of_units)
+        linear = not (law.rate.layers or law.rate.features or units)
+        # A linear law's covariance depends only on which readings there are, so one may serve all.
+        distinct = slice(1 if linear and not np.isnan(x).any() else count)
+        read = ~np.isnan(x[distinct])
+        begun = np.logical_or.accumulate(read.any(axis=2), axis=1)[..., None]
+        P, identity = self.spread[None], np.eye(moved)
+        for k in range(samples):
             if k:
-                z, slopes, _ = law.step_slopes(z, v[:, k - 1])
-                A = slopes[:, :moved, :moved]
-                P = A @ P @ A.swapaxes(1, 2) + self.process
-            for j, noise in enumerate(self.noise):
-                read = ~np.isnan(x[:, k, j, None])
-                gain = read * P[:, j] / (P[:, j, j, None] + noise)
-                z[:, :moved] += gain * np.where(read, x[:, k, j, None] - z[:, j, None], 0)
-                P = P - gain[:, :, None] * P[:, None, j]
-        return z
+                A = identity + law.rate.slopes(e[distinct])[..., :moved] * begun[:, k - 1, None]
+                P = A @ P @ A.swapaxes(1, 2) + self.process * begun[:, k - 1, None]
+                e[:, :moved] += law.rate(e) * begun[:, k - 1]
+                e[:, law.size : -1] = v[:, k]
+            miss, C = x[:, k] - e[:, :n], identity[:n]
+            if units:
+                miss, C = miss - units(e), C + units.slopes(e)[..., :moved]
+            change, P = self._corrected(np.where(read[:, k], miss, 0), C * read[:, k, :, None], P, linear)
+            e[:, :moved] += change
+        return e[:, : law.size], np.broadcast_to(P, (count, moved, moved))
+
+    def _corrected(self, miss: Array, C: Array, P: Array, linear: bool) -> tuple[Array, Array]:
+        """The change in z and the new covariance, after one reading at a time."""
+        change = np.zeros((len(miss), P.shape[1]))
+        for j, noise in enumerate(self.noise):
+            row, left = C[:, j], miss[:, j] - np.einsum("...i,...i", C[:, j], change)
+            shared = np.einsum("...ij,...j", P, row)
+            variance = np.abs(np.einsum("...i,...i", shared, row))
+            if not linear:  # a slope that was taken at a poor guess leaves the belief too narrow
+                wider = np.fmax(left**2 / (variance + noise) / SURPRISING**2, 1)
+                P, shared, variance = P * wider[:, None, None], shared * wider[:, None], variance * wider
+            gain = shared / (variance + noise)[:, None]
+            change += gain * left[:, None]
+            P = P - gain[:, :, None] * shared[:, None]
+        return change, (P + P.swapaxes(1, 2)) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +89,7 @@ class FixedGain(Immutable):
 
     gain: Array
 
-    def state(self, law: Law, x: Array, v: Array, codes: Array) -> Array:
+    def state(self, law: Law, x: Array, v: Array, codes: Array, stand_in: bool) -> Array:
         """As for ``Observer``. It starts at the oldest sample, with the hidden states at zero."""
         n = x.shape[2]
         z = np.pad(np.nan_to_num(x[:, 0]), ((0, 0), (0, law.size - n)))

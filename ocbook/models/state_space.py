@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ocbook._base import Array, summary_table
 from ocbook.data.windows import Windows
-from ocbook.dictionaries import Network
+from ocbook.data.trajectories import Trajectories
 from ocbook.dictionaries.law import Law
-from ocbook.dictionaries.scaling import soft_exp, soft_log
 from ocbook.models.forecaster import Forecaster
 from ocbook.models.observer import FixedGain, Observer
+from ocbook.models.results import Forecast
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +46,7 @@ class StateSpaceModel(Forecaster):
 
     @property
     def D(self) -> Array:
-        """The feedthrough, (p, m). Nothing else in the sensor reads the inputs."""
+        """The feedthrough, (p, m). Where there is any, the sensor's units may add to it."""
         law = self.law
         standard = law.sensor.outer[:, law.size : len(law.scale)]
         return self.output_channels.scale[:, None] * standard / law.scale[law.size :]
@@ -64,17 +65,53 @@ class StateSpaceModel(Forecaster):
         D = self.D if self.has_feedthrough else None
         return replace(super().view(windows), D=D, stand_in=self.stand_in)
 
-    def lifted(self, windows: Array) -> Array:
-        """s for each row of flat windows, unchecked."""
+    def predict(
+        self,
+        x0: ArrayLike,
+        steps: int,
+        inputs: ArrayLike | None = None,
+        *,
+        past_inputs: ArrayLike | None = None,
+        conditions: Any = None,
+    ) -> Forecast:
+        """As ``Model.predict``. With an observer, ``x0`` may hold any number of samples."""
+        model, shape = self, np.shape(x0)
+        if self.observer and shape:
+            one_sample = len(shape) == 1 and len(self.state_names) > 1
+            model = self._remembering(1 if one_sample else shape[-2:][0])
+            x0 = np.squeeze(x0, -2) if len(shape) > 1 and model.delays == 1 else x0
+        options = {"past_inputs": past_inputs, "conditions": conditions}
+        return Forecaster.predict(model, x0, steps, inputs, **options)
+
+    def predict_from(
+        self, runs: Trajectories, start: int | None = None, steps: int | None = None
+    ) -> Forecast:
+        """As ``Model.predict_from``. With an observer, any ``start`` will do, and gaps too."""
+        short = self.observer and isinstance(start, int | np.integer) and start < self.delays
+        model = self._remembering(int(start or 0) + 1) if short else self
+        return Forecaster.predict_from(model, runs, start, steps)
+
+    def _remembering(self, samples: int) -> StateSpaceModel:
+        samples = max(samples, 1)
+        if samples == self.delays:
+            return self
+        return replace(self, delays=samples, past=(samples - 1) * bool(self.input_names))
+
+    def _lacking(self, missing: Array) -> Array:
+        return missing & missing.all(axis=1, keepdims=True) if self.observer else missing
+
+    def lifted(self, windows: Array, present: Array | None = None) -> Array:
+        """s for each row of flat windows, unchecked. The ``present`` inputs default to the last."""
         if self.observer is None:
             return windows
-        law, count, n = self.law, len(windows), len(self.state_names)
-        x, u, codes = np.hsplit(windows, np.cumsum([self.delays * n, self.past * len(self.D.T)]))
-        x = x.reshape(count, self.delays, n)[:, ::-1]
-        u = u.reshape(count, self.delays - 1, len(self.input_names))[:, ::-1]
-        x = law.encode(np.pad(x, ((0, 0), (0, 0), (0, law.size - n))))[..., :n]
+        law, count, n, m = self.law, len(windows), len(self.state_names), len(self.input_names)
+        x, u, codes = np.hsplit(windows, np.cumsum([self.delays * n, self.past * m]))
+        x = law.encode(x.reshape(count, self.delays, n)[:, ::-1])
+        if present is None:
+            present = u[:, :m] if self.past else np.tile(self.input_channels.mean, (count, 1))
+        v = law.drive(np.hstack([present, u]).reshape(count, self.delays, m)[:, ::-1])
         with np.errstate(over="ignore", invalid="ignore"):
-            return law.decode(self.observer.state(law, x, law.drive(u), codes))
+            return law.decode(self.observer.state(law, x, v, codes, self.stand_in))
 
     def step(self, s: Array, u: Array) -> Array:
         """f(s, u), unchecked.
@@ -100,7 +137,8 @@ class StateSpaceModel(Forecaster):
         """Apply f again and again."""
         law, outputs = self.law, self.output_channels
         with np.errstate(over="ignore", invalid="ignore"):
-            e = law.simulate(law.encode(self.lifted(windows)), law.drive(inputs.swapaxes(0, 1)))
+            first = law.encode(self.lifted(windows, inputs[:, 0]))
+            e = law.simulate(first, law.drive(inputs.swapaxes(0, 1)))
             x = law.decode(e[..., : law.size])[..., : len(self.state_names)]
             y = law.sensor(e.reshape(-1, e.shape[2])).reshape(*e.shape[:2], len(outputs))
             y = y * outputs.scale + outputs.mean
@@ -114,63 +152,3 @@ class StateSpaceModel(Forecaster):
             "network units": sum(map(len, self.law.rate.layers)),
         }
         return summary_table({**self._summary(), **{name: n for name, n in sizes.items() if n}})
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class EarlierModel(StateSpaceModel):
-    """A model that steps by itself, with no law."""
-
-    law: ClassVar[None] = None  # type: ignore[assignment, misc]
-    observer: ClassVar[None] = None  # type: ignore[misc]
-
-    @property
-    def has_feedthrough(self) -> bool:
-        """Whether D is not zero."""
-        return False
-
-    def view(self, windows: Windows) -> Windows:
-        """The same samples, with windows of this model's kind."""
-        return Forecaster.view(self, windows)
-
-    def rollout(self, windows: Array, inputs: Array) -> tuple[Array, Array]:
-        """Apply f again and again."""
-        n = len(self.state_names)
-        x, y = (np.empty((*inputs.shape[:2], size)) for size in (n, len(self.output_names)))
-        with np.errstate(over="ignore", invalid="ignore"):
-            s = self.lifted(windows)
-            for k in range(inputs.shape[1]):
-                s = self.step(s, inputs[:, k - 1]) if k else s
-                x[:, k], y[:, k] = s[:, :n], self.readout(s, inputs[:, k])
-        return y.copy() if self.stand_in and self.has_feedthrough else x, y
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class NetworkModel(EarlierModel):
-    """One network for f and h, where the whole state is measured.
-
-    Attributes:
-        network: Maps (z, u) to the standardised change in z, then the standardised outputs.
-        substeps: How many such changes make one sample interval.
-        knees: The network sees z = knee · asinh(x / knee), or x itself if there are no knees.
-    """
-
-    network: Network
-    substeps: int = 1
-    knees: Array | None = None
-
-    def step(self, s: Array, u: Array) -> Array:
-        """f(s, u), for one s and one u to a row."""
-        z = soft_log(s, self.knees)
-        for _ in range(self.substeps):
-            z = z + self.network(np.hstack([z, u]))[:, : z.shape[1]] * self.state_channels.scale
-        return soft_exp(z, self.knees)
-
-    def readout(self, s: Array, u: Array) -> Array:
-        """h(s). The network is given the mean input, so that there is no feedthrough."""
-        typical = np.broadcast_to(self.input_channels.mean, u.shape)
-        y = self.network(np.hstack([soft_log(s, self.knees), typical]))[:, s.shape[1] :]
-        return y * self.output_channels.scale + self.output_channels.mean
-
-    def to_frame(self) -> pd.DataFrame:
-        """A summary of the model."""
-        return summary_table({**self._summary(), "hidden layers": len(self.network.weights) - 1})

@@ -15,8 +15,7 @@ from ocbook.dictionaries.terms import Terms
 from ocbook.models.forecaster import Forecaster
 from ocbook.models.koopman import Model
 from ocbook.models.observer import Observer
-from ocbook.models.recurrent import RecurrentModel
-from ocbook.models.state_space import NetworkModel, StateSpaceModel
+from ocbook.models.state_space import StateSpaceModel
 from ocbook.parametric.dependence import Affine, Interpolated
 from ocbook.parametric.inference import ParametricContinuousModel
 from ocbook.parametric.koopman import ParametricModel
@@ -63,14 +62,6 @@ def require_consistent(part: object) -> None:
             _require(all(_width(phi) == seen for phi in part.features), "features do not fit")
             past = part.past * len(part.input_names)
             _forecaster(part, rows=seen + past + sum(map(len, part.features)))
-        case NetworkModel():
-            n, p, m = map(len, (part.state_names, part.output_names, part.input_names))
-            _forecaster(part, rows=n)
-            sizes = part.delays, _width(part.network), len(part.network)
-            _require(sizes == (1, n + m, n + p), "the network does not fit the channels")
-            _integrator(part)
-        case RecurrentModel():
-            _recurrent(part)
         case StateSpaceModel():
             _state_space(part)
         case Law():
@@ -111,11 +102,6 @@ def _width(features: Features) -> int:
     return features.probes.shape[1] if isinstance(features, Functions) else len(features.origin)
 
 
-def _integrator(part: NetworkModel | Law) -> None:
-    _require(1 <= part.substeps <= MOST_SUBSTEPS, "substeps is out of range")
-    _require(part.knees is None or (part.knees > 0).all(), "knees must be positive")
-
-
 def _forecaster(model: Forecaster, rows: int, **lengths: int) -> None:
     """Check a model, and its covariances, whose state has ``rows`` entries before any constant."""
     _require(0 < model.dt < np.inf, "dt must be positive")
@@ -143,7 +129,8 @@ def _weights(model: Forecaster) -> int:
 
 
 def _law(law: Law) -> None:
-    _integrator(law)
+    _require(1 <= law.substeps <= MOST_SUBSTEPS, "substeps is out of range")
+    _require(law.knees is None or (law.knees > 0).all(), "knees must be positive")
     _require((law.scale > 0).all(), "scale must be positive")
     _require(0 < law.size <= len(law.scale), "rate and carried do not fit the scale")
     _require(law.knees is None or len(law.knees) <= law.moved, "knees outnumber the states")
@@ -179,20 +166,6 @@ def _state_space(model: StateSpaceModel) -> None:
         fits = whole and law.moved >= n and len(law.carried) >= codes
     _require(fits and model.stride == 1, "the law does not fit the window")
     _forecaster(model, law.size)
-
-
-def _recurrent(model: RecurrentModel) -> None:
-    window, m = model.delays * len(model.state_names), len(model.input_names)
-    fits = all(_width(phi) == model.seen for phi in model.features) and model.seen <= window
-    _require(fits and model.hidden >= 0, "features or F do not fit the states")
-    whole = model.stride == 1 and model.past == (model.delays - 1) * bool(m)
-    _require(whole and not model.framing.rows, "the window is of another kind")
-    _require(model.gain is not None or not model.hidden, "hidden states need a gain")
-    _require(model.gain is None or model.delays > 1, "a gain needs delays")
-    rows = window + model.past * m + model.hidden
-    terms = rows + m + 1 + sum(map(len, model.features)) + len(model.V)
-    read = 0 if model.stand_in else len(model.output_names)
-    _forecaster(model, rows, linear=rows + m + 1, terms=terms, read=read)
 
 
 def _affine(family: Affine) -> None:

@@ -19,9 +19,8 @@ from ocbook.models.choices import Choice, Choices
 from ocbook.models.covariances import Covariances
 from ocbook.models.koopman import Model
 from ocbook.models.observer import FixedGain, Observer
-from ocbook.models.recurrent import RecurrentModel
 from ocbook.models.results import History
-from ocbook.models.state_space import NetworkModel, StateSpaceModel
+from ocbook.models.state_space import StateSpaceModel
 from ocbook.parametric.basis import Basis
 from ocbook.parametric.dependence import Affine, Interpolated
 from ocbook.parametric.inference import ParametricContinuousModel
@@ -70,8 +69,6 @@ FORECASTER = {
 ATTRIBUTES = {"encoder": "scaling"}  # fields that the code knows by another name
 MODELS = (
     "koopman",
-    "network model",
-    "recurrent",
     "state space",
     "parametric koopman",
     "operator inference",
@@ -127,27 +124,10 @@ KINDS: dict[str, tuple[type, dict[str, Any]]] = {
         },
     ),
     "fixed gain": (FixedGain, {"gain": Tensor("moved n")}),
-    "network model": (
-        NetworkModel,
-        {**FORECASTER, "network": "network", "substeps": int, "knees": (Tensor("n"), None)},
-    ),
     "framing": (Framing, {"logs": {str: float}, "conditions": ["condition"], "start": int}),
     "condition": (
         Condition,
         {"name": str, "labels": [str], "low": float, "high": float, "knee": (float, None)},
-    ),
-    "recurrent": (
-        RecurrentModel,
-        {
-            **FORECASTER,
-            "F": Tensor("updated terms"),
-            "H": Tensor("read terms"),
-            "V": Tensor("* linear"),
-            "D": Tensor("p m"),
-            "features": [("monomials", "kernels", "custom")],
-            "seen": int,
-            "gain": (Tensor("updated n"), None),
-        },
     ),
     "choices": (Choices, {"entries": ["choice"]}),
     "choice": (Choice, {"decision": str, "outcome": str, "reason": str}),

@@ -33,23 +33,24 @@ def error(model, test):
 
 @pytest.fixture(scope="module")
 def hidden():
-    return oc.fit_state_space(valve(0, noise=0.02), hidden=1, rest={"y1": 20, "u1": 5})
+    return oc.fit_state_space(valve(0, noise=0.02), hidden=4, rest={"y1": 20, "u1": 5})
 
 
 def test_the_default_finds_a_cubic_spring_exactly():
     model = oc.fit_state_space(duffing(0))
     assert error(model, duffing(1)) < 1e-8
-    assert model.choices.to_frame().outcome["model"].startswith("Polynomial(3)")
+    assert model.choices.to_frame().outcome["model"].startswith("cubic")
 
 
 def test_shooting_removes_the_bias_of_noise_and_the_file_keeps_the_functions(tmp_path):
     oc.save(oc.fit_state_space(duffing(0, noise=0.1), CUBE, delays=2), tmp_path / "model")
     model = oc.load(tmp_path / "model", [CUBE])
-    assert_allclose(model.F[0, [0, 1, -1]], [1.2, -0.7, -0.2], atol=0.04)
+    after = model.step(np.array([[0.5, 0, 0], [1, 0, 0], [0, 1, 0]]), np.zeros((3, 1)))
+    assert_allclose(after[:, 0], [0.575, 1, -0.7], atol=0.04)
 
 
 def test_hidden_states_follow_dead_time_and_saturation_and_rest_where_told(hidden):
-    assert hidden.hidden == 1 and error(hidden, valve(1)) < 0.02
+    assert hidden.hidden == 4 and error(hidden, valve(1)) < 0.02
     still = oc.Trajectories(None, np.full(99, 20.0), inputs=np.full(99, 5.0))
     assert_allclose(hidden.predict_from(still).outputs, 20)
 
@@ -73,7 +74,7 @@ def test_ten_minutes_of_two_heaters_get_a_linear_model_that_beats_least_squares(
         for run in map(heaters, (0, 9))
     )
     model = oc.fit_state_space(train)
-    assert not len(model.V) and not model.features
+    assert not model.law.rate.layers and not model.law.rate.features
     assert error(model, test) < min(1, error(oc.fit_direct(train, oc.Polynomial(1)), test))
 
 

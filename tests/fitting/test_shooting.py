@@ -7,50 +7,61 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ocbook as oc
-from ocbook.choosing.window import windowed
-from ocbook.fitting import shooting
-from ocbook.fitting.recurrence import Recurrence
+from ocbook.fitting.guesses import Form, on_window, with_hidden_states, with_units
+from ocbook.fitting.record import Record
+from ocbook.fitting.samples import Samples
+from ocbook.fitting.shooting import Shooting
+from ocbook.fitting.subspace import Subspace
 
-STARTS, STEPS = np.array([5, 20]), 6
+STARTS, STEPS = np.array([5, 20]), 30
+REST = np.array([31.0, 28]), np.array([29.0, 33])
 
 
-@pytest.fixture(params=["dictionary", "hidden"])
-def shot(request):
-    """Two states, an output with feedthrough, two inputs and a resting point."""
+@pytest.fixture(params=["dictionary", "linear", "units"])
+def fit(request):
+    """Two states, an output with feedthrough and gaps, two inputs and a resting point."""
     generator = np.random.default_rng(0)
     x, y, u = (30 + 5 * generator.normal(size=(200, width)) for width in (2, 1, 2))
-    samples = windowed(oc.Trajectories(x, y, inputs=u), None, 4, 1).everything
-    samples = replace(samples, windows=replace(samples.windows, D=np.array([[0.3, -0.2]])))
-    rest, held = (np.array([31, 28]), np.array([29, 33])), np.zeros(200, bool)
+    y[::7] = np.nan
+    samples = Samples.of(oc.Trajectories(x, y, inputs=u))
+    windows = replace(samples.windows, D=np.array([[0.3, -0.2]]))
+    record = Record.of(replace(samples, windows=windows))
+    form = Form(4, (samples.states.standardise(REST[0]), samples.inputs.standardise(REST[1])))
     if request.param == "dictionary":
-        features = (oc.Polynomial(2).build(samples.typical[:, :4]),)
-        law = Recurrence(samples, np.arange(8), features=features, seen=2, rest=rest)
-        return shooting.regressed(law, samples.windows, held)
-    law = Recurrence(samples, np.array([0, 1, 5]), observed=True, hidden=2, rest=rest)
-    shot = shooting.with_units(
-        shooting.guessed(law, samples.windows, held, generator), 3, generator
-    )
-    return replace(shot, free=shot.free + 0.05 * generator.normal(size=shot.free.shape))
+        return on_window(record, oc.Polynomial(2), 2, form)
+    fit = with_hidden_states(Subspace.of(record, 4), 2, replace(form, damped=True))
+    if request.param == "linear":
+        return fit
+    fit = with_units(fit, 4, generator)
+    weights = fit.law.weights + 0.05 * generator.normal(size=len(fit.law.weights))
+    return replace(fit, law=fit.at_rest(fit.law.with_weights(weights)))
 
 
-def forecast(shot):
-    """Standardised states and outputs, (time, stretch, channel), from the finished model."""
-    model, windows = shot.model, shot.law.samples.windows
-    x, y = model.rollout(windows.states(STARTS), windows.u[windows.ahead(STARTS, STEPS)])
-    both = model.state_channels.standardise(x), model.output_channels.standardise(y)
-    return np.dstack(both).swapaxes(0, 1)
+def test_the_normal_equations_are_those_of_the_misfits(fit):
+    problem = Shooting(fit, fit.record.stretches(STARTS, STEPS))
+    weights = (fit.law.weights - problem.centre)[problem.free] / problem.width[problem.free]
+    unknowns = np.append(weights, np.zeros(problem.root[:, 0].size))
+    misfits, simulation = problem.attempt(unknowns)
+    nudges = 1e-7 * np.eye(len(unknowns))
+    above, below = ([problem.attempt(unknowns + d)[0] for d in each] for each in (nudges, -nudges))
+    J = np.subtract(below, above).T / 2e-7
+    curvature, pull = problem.normal(simulation)
+    count = len(weights)
+    assert_allclose(pull(misfits), J.T @ misfits, rtol=1e-4, atol=1e-4)
+    assert_allclose(curvature.shared, J[:, :count].T @ J[:, :count], rtol=1e-4, atol=1e-3)
+    assert_allclose(np.vstack(curvature.cross), J[:, count:].T @ J[:, :count], atol=1e-3)
 
 
-def test_the_recursion_gives_the_derivative_of_the_models_forecast(shot):
-    stretches = shooting.Stretches(shot.law, shot.law.samples.windows, STARTS, STEPS)
-    path = shooting.simulate(shot.law, shot.weights(shot.free), stretches)
-    assert_allclose(path.e[stretches.warm :, :, :2], forecast(shot)[..., :2], atol=1e-9)
-    nudge = 1e-8 * np.random.default_rng(1).normal(size=shot.free.shape)
-    moved = forecast(replace(shot, free=shot.free + nudge)) - forecast(shot)
-    J = shooting.sensitivities(shot.law, path, shot.basis)[stretches.warm :]
-    assert_allclose(J @ nudge, moved, rtol=1e-3, atol=1e-11)
+def test_the_model_in_the_users_units_forecasts_as_the_law_was_fitted(fit):
+    model, stretches = fit.model, fit.record.stretches(STARTS, STEPS)
+    windows = model.view(fit.record.windows)
+    x, y = model.rollout(windows.states(STARTS), windows.u[stretches.rows.T])
+    made = np.dstack([model.state_channels.standardise(x), model.output_channels.standardise(y)])
+    e = fit.law.simulate(fit.belief(STARTS)[0], stretches.v)
+    assert_allclose(stretches.targets - made.swapaxes(0, 1), stretches.misfits(fit.law, e))
 
 
-def test_any_weights_leave_the_resting_point_at_rest(shot):
-    x, u = (np.tile(values, (4, 1)) for values in shot.law.rest)
-    assert_allclose(shot.model.predict(x, 3, u, past_inputs=u[:3]).states, x)
+def test_any_weights_leave_the_resting_point_at_rest(fit):
+    s, u = fit.law.decode(fit.rest[None, : fit.law.size]), REST[1][None]
+    assert_allclose(s[0, :2], REST[0])
+    assert_allclose(fit.model.step(s, u), s, atol=1e-9)

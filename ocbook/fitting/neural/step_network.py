@@ -8,11 +8,13 @@ import numpy as np
 import torch
 
 from ocbook._base import Array
-from ocbook.dictionaries import Neural
+from ocbook.dictionaries import Network, Neural
+from ocbook.dictionaries.law import Law
+from ocbook.dictionaries.terms import Terms
 from ocbook.fitting.batches import draw_pairs
 from ocbook.fitting.neural import paper, training
 from ocbook.fitting.samples import TYPICAL, Samples
-from ocbook.models.state_space import NetworkModel
+from ocbook.models.state_space import StateSpaceModel
 
 STEPS = 2000
 LEARNING_RATE = 0.01
@@ -21,7 +23,7 @@ MOST_EMPHASIS = 30
 
 def train(
     samples: Samples, asked: Neural, generator: np.random.Generator, device: str, progress: bool
-) -> list[tuple[int, float, NetworkModel]]:
+) -> list[tuple[int, float, StateSpaceModel]]:
     """One network for the change in x and for y. Each iterate comes with its step and loss."""
     windows, tuned, n = samples.windows, asked.recipe == "tuned", len(samples.states)
     steps = asked.steps or (STEPS if tuned else paper.EPOCHS)
@@ -50,9 +52,21 @@ def train(
         else:
             pauses = chain(training.adagrad(loss, network.parameters, steps, paper.LEARNING_RATE))
         return [
-            (*record, NetworkModel(network=network.frozen(), **samples.labels))
+            (*record, _as_model(network.frozen(), samples))
             for record in training.recorded(pauses, steps, progress)
         ]
+
+
+def _as_model(network: Network, samples: Samples) -> StateSpaceModel:
+    """The network as the only term of a law. It reads the outputs under the mean input."""
+    n, both = len(samples.states), samples.states.joined(samples.inputs)
+    seen = np.column_stack([np.diag(both.scale), both.mean])
+    undriven = seen.copy()
+    undriven[:, n:-1] = 0
+    outer = np.eye(len(network), len(both) + 1 + len(network), len(both) + 1)
+    rate = Terms(outer[:n], features=(network,), seen=seen)
+    sensor = Terms(outer[n:], features=(network,), seen=undriven)
+    return StateSpaceModel(law=Law(rate, sensor, both.mean, both.scale), **samples.labels)
 
 
 def _crowding(z: Array) -> Array:
