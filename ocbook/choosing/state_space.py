@@ -157,28 +157,33 @@ def _chosen(task: Task, dictionary: Any, hidden: int | None) -> StateSpaceModel:
         notes += (Choice("growth", "kept", f"The runs grow by e in {time:.3g} samples"),)
     structures = Structures(trials, replace(form, damped=time == np.inf), depth, task.generator())
 
-    flow = None
+    network = None
     if dictionary is not None:
         found = structures.of_dictionary(dictionary, task.free_window)
     elif history > 1:
         found = structures.of_hidden(hidden)
     else:
         found = structures.of_measured()
-        if float(found.errors) > PERFECT:
-            flow = _flow(task, record)
-            if flow is None or task.holding_out().judge(flow) > GOOD_ENOUGH:
-                found = structures.with_units(found)
-    model = trials.refitted(found, record).model
-    model = replace(model, choices=Choices((*notes, _choice(structures, found))))
-    if flow is not None:
-        return _against(flow, model, task.holding_out(), trials, found)
+        held = replace(task, everything=record.samples).holding_out()
+        network = _network(held) if float(found.errors) > PERFECT else None
+        if float(found.errors) > PERFECT and not (network and held.judge(network) < GOOD_ENOUGH):
+            found = structures.with_units(found)
+    notes += (_choice(structures, found),)
+    if network:
+        # It has seen only the runs that were not held out, so its rival may see no more.
+        seen = Record.of(replace(record.samples, windows=record.windows.over(held.train)))
+        contest = [(found.name, trials.carried_over(found, seen)[0].model), ("network", network)]
+        last = select("kind", contest, held.judge.compared, held.judge.evidence)
+        notes += (last.choice,)
+        if last.value is network:
+            return replace(network, choices=Choices((*notes, *network.choices)))
     if float(found.errors) == np.inf:
         warnings.warn(
             f"The model ({found.name}) explodes on held-out samples, or under inputs "
             "half as strong again. Give a smaller dictionary or none, or more data.",
             stacklevel=3,
         )
-    return model
+    return replace(trials.refitted(found).model, choices=Choices(notes))
 
 
 def _depth(task: Task) -> int:
@@ -232,25 +237,10 @@ def _choice(structures: Structures, found: Candidate) -> Choice:
     return Choice("model", found.name, f"{structures.trials.evidence}{among}: {listed}")
 
 
-def _flow(task: Task, record: Record) -> StateSpaceModel | None:
-    """The two-layer network for the rates of a few measured states, fitted without a fifth."""
-    held = replace(task, everything=record.samples).holding_out()
-    suits = held.validation and is_small(record.samples) and not (task.rest or record.stand_in)
-    return small_network(held) if suits else None
-
-
-def _against(
-    flow: StateSpaceModel, model: StateSpaceModel, held: Task, trials: Trials, found: Candidate
-) -> StateSpaceModel:
-    """The model, unless the flow beats the same law fitted to the flow's own runs."""
-    windows = trials.record.windows.over(held.train)
-    rival = trials.refitted(found, Record.of(replace(trials.record.samples, windows=windows)))
-    contest = [(found.name, rival.model), ("network", flow)]
-    last = select("kind", contest, held.judge.compared, held.judge.evidence)
-    if last.value is flow:
-        notes = (each for each in model.choices if each.decision != "model")
-        model = replace(flow, choices=Choices((*notes, *flow.choices)))
-    return replace(model, choices=Choices((last.choice, *model.choices)))
+def _network(held: Task) -> StateSpaceModel | None:
+    """The two-layer network for the rates of a few measured states, if it suits the runs."""
+    suits = is_small(held.everything) and not (held.rest or held.train.stand_in)
+    return small_network(held) if suits and held.validation else None
 
 
 def _large_network(task: Task, given: dict[str, Any]) -> StateSpaceModel:

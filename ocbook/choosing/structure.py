@@ -148,8 +148,12 @@ class Structures:
 
     def _hidden(self, hidden: int, integrators: tuple[int, ...] = ()) -> Candidate:
         names, form = self._record.channels.names, replace(self.form, integrators=integrators)
-        name = ", ".join([f"linear, hidden={hidden}", *(f"{names[j]} integrates" for j in integrators)])
-        return self._guessed(name, lambda record: with_hidden_states(self._subspace(record), hidden, form))
+        name = ", ".join(
+            [f"linear, hidden={hidden}", *(f"{names[j]} integrates" for j in integrators)]
+        )
+        return self._guessed(
+            name, lambda record: with_hidden_states(self._subspace(record), hidden, form)
+        )
 
     def _linear_of(self, hidden: int, integrators: tuple[int, ...] = ()) -> Candidate:
         """The first guess of this order, or the same after shooting if that beats it."""

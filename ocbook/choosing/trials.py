@@ -88,12 +88,16 @@ class Trials:
         count = max(TRIAL // len(record.x), 2)
         if self.validation or len(record.windows.pairs) < MOST_BLOCKS + self.history:
             return [record] * 2
-        return [replace(record, held=self.blocks % FOLDS == fold) for fold in (1, 3, 0, 2, 4)[:count]]
+        return [
+            replace(record, held=self.blocks % FOLDS == fold) for fold in (1, 3, 0, 2, 4)[:count]
+        ]
 
     @cached_property
     def span(self) -> int:
         """The steps of the forecasts that are compared."""
-        return self._within(TIME_SCALES * self.horizon, self.validation or self.record, self.history)
+        return self._within(
+            TIME_SCALES * self.horizon, self.validation or self.record, self.history
+        )
 
     @property
     def evidence(self) -> str:
@@ -114,13 +118,14 @@ class Trials:
         for fit in fits:
             found.append(fit)
             parts.append(self.errors(fit))
-            if rival and float(_summed(parts)) > HOPELESS * float(_summed(rival.parts[: len(parts)])):
-                if len(parts) > 1 or float(parts[0]) == np.inf:
-                    return Candidate(name, found, parts + rival.parts[len(parts) :])
+            error = float(_summed(parts))
+            enough = len(parts) > 1 or error == np.inf
+            if rival and enough and error > HOPELESS * float(_summed(rival.parts[: len(parts)])):
+                return Candidate(name, found, parts + rival.parts[len(parts) :])
         return Candidate(name, found, parts)
 
     def errors(self, fit: LawFit) -> Errors:
-        """The errors of its free runs on the samples that it has not seen. Infinite if it explodes."""
+        """The errors of its free runs on samples that it has not seen. Infinite if it explodes."""
         record = self.validation or fit.record
         stretches = record.stretches(self._starts, self.span, record.held.any())
         read = ~np.isnan(stretches.targets)
@@ -145,14 +150,20 @@ class Trials:
         """A fit after some rounds of shooting, at the cost of a trial."""
         return refined(fit, self.horizon, TRIAL, rounds)
 
-    def refitted(self, candidate: Candidate, record: Record) -> LawFit:
-        """The fit to this record with nothing held out. Each fold's fit is one start."""
+    def carried_over(self, candidate: Candidate, record: Record) -> list[LawFit]:
+        """Its fits to this record, with nothing held out, the closest first."""
         if candidate.again:
-            return candidate.again(record)
+            return [candidate.again(record)]
         starts = [replace(fit, record=record, found=None) for fit in candidate.fits]
-        fits = sorted((self.shot(fit, 2) for fit in starts), key=lambda fit: fit.error)
-        best = refined(fits[0], self.horizon, FINAL, 10)
-        return next((fit for fit in (best, *fits) if float(self.errors(fit)) < np.inf), best)
+        return sorted((self.shot(fit, 2) for fit in starts), key=lambda fit: fit.error)
+
+    def refitted(self, candidate: Candidate) -> LawFit:
+        """The fit to the whole record. Each fold's fit is one start."""
+        fits = self.carried_over(candidate, self.record)
+        if not candidate.again:
+            fits.insert(0, refined(fits[0], self.horizon, FINAL, 10))
+        sound = (fit for fit in (*fits, *candidate.fits) if float(self.errors(fit)) < np.inf)
+        return next(sound, fits[0])
 
 
 def _summed(parts: list[Errors]) -> Errors:

@@ -63,7 +63,7 @@ class Terms(Immutable):
         return np.concatenate([e, *self._observables(e), *units[-1:]], axis=1)
 
     def filled(self, terms: Array) -> Iterator[Array]:
-        """Each (term, batch) table in turn, completed in place from its e. For one layer at most."""
+        """Each (term, batch) table in turn, completed in place from its e. One layer at most."""
         first = terms.shape[1] - sum(map(len, self.layers))
         width = first - sum(map(len, self.features))
         for table, e, units in zip(terms, terms[:, :width], terms[:, first:], strict=True):

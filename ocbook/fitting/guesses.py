@@ -44,7 +44,9 @@ def with_hidden_states(subspace: Subspace, hidden: int, form: Form) -> LawFit:
     z, later = (states[:, : n + hidden] for states in (subspace.now, subspace.later))
     rest = None
     if form.rest is not None:
-        rest = joined(np.append(form.rest[0], subspace.at_rest(*form.rest)[n : n + hidden]), form.rest[1])
+        rest = joined(
+            np.append(form.rest[0], subspace.at_rest(*form.rest)[n : n + hidden]), form.rest[1]
+        )
     e = joined(np.hstack([z, record.codes[rows]]), record.v[rows])
     scale = np.append(record.channels.scale, np.ones(hidden))
     blank = Terms(np.zeros((n + hidden, e.shape[1])))
@@ -92,7 +94,10 @@ def _blank(record: Record, rate: Terms, mean: Array, scale: Array, lags: tuple[i
     sensor = replace(rate, outer=outer)
     if record.stand_in:
         sensor = Terms((outer + np.eye(*outer.shape))[:, : size + codes + len(inputs) + 1])
-    mean, scale = np.r_[mean, np.zeros(codes), inputs.mean], np.r_[scale, np.ones(codes), inputs.scale]
+    mean, scale = (
+        np.r_[mean, np.zeros(codes), inputs.mean],
+        np.r_[scale, np.ones(codes), inputs.scale],
+    )
     return Law(rate, sensor, mean, scale, carried=(*lags, *range(size, size + codes)))
 
 
@@ -119,7 +124,9 @@ def _regressed(
     law = law.with_weights(np.append(rate, sensor))
     width = law.with_weights(LINEAR_WIDTH * np.append(np.outer(changes, acting), free))
     variance = np.ones(record.readings.shape[1])
-    fit = LawFit(record, law, law, width, None, form.history, changes, variance, 1, rest, form.damped)
+    fit = LawFit(
+        record, law, law, width, None, form.history, changes, variance, 1, rest, form.damped
+    )
     return replace(fit, law=fit.at_rest(law))
 
 
@@ -147,7 +154,11 @@ def with_units(fit: LawFit, units: int, generator: np.random.Generator) -> LawFi
     acting[: record.x.shape[1]] = fit.width.rate.outer[:, : record.x.shape[1]].any(axis=0)
 
     def grown(fit: LawFit, part: str, units: int, acting: Array, outer: Array) -> LawFit:
-        inner = generator.normal(size=(units, len(acting))) * acting / np.sqrt(max(acting[:-1].sum(), 1))
+        inner = (
+            generator.normal(size=(units, len(acting)))
+            * acting
+            / np.sqrt(max(acting[:-1].sum(), 1))
+        )
         inner[:, -1] = generator.normal(size=units)
 
         def with_more(terms: Terms, is_width: bool) -> Terms:
@@ -161,7 +172,13 @@ def with_units(fit: LawFit, units: int, generator: np.random.Generator) -> LawFi
     instant = record.D.any()
     if len(record.D) and (not record.stand_in or (instant and fit.observer and fit.rest is None)):
         acting[law.size : -1] = instant
-        fit = grown(fit, "sensor", units // 2, acting, _instant(record) if record.stand_in else np.ones(len(record.D)))
+        fit = grown(
+            fit,
+            "sensor",
+            units // 2,
+            acting,
+            _instant(record) if record.stand_in else np.ones(len(record.D)),
+        )
     return fit
 
 
@@ -171,7 +188,9 @@ def with_cubes(fit: LawFit, seen: int) -> LawFit:
 
     def with_more(terms: Terms, is_width: bool) -> Terms:
         columns = np.tile(fit.changes[:, None] * is_width, len(phi))
-        return Terms(np.hstack([terms.outer, columns]), (), (phi,), np.eye(seen, terms.outer.shape[1]))
+        return Terms(
+            np.hstack([terms.outer, columns]), (), (phi,), np.eye(seen, terms.outer.shape[1])
+        )
 
     return _each(fit, "rate", with_more)
 

@@ -118,7 +118,9 @@ class LawFit:
         if not np.isfinite(variance.sum() + np.sum(z**2)):
             return replace(self, variance=np.full_like(variance, np.inf))
         fit = replace(self, law=law, variance=variance, memory=_memory(misfits / np.sqrt(variance)))
-        fit = replace(fit, changes=np.sqrt(np.mean(moves**2, axis=0)), found=(stretches.rows[0], first))
+        fit = replace(
+            fit, changes=np.sqrt(np.mean(moves**2, axis=0)), found=(stretches.rows[0], first)
+        )
         if self.observer is None:
             return fit
         # Second differences keep a sensor's white noise. The rest is put down to the law.

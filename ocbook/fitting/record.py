@@ -111,7 +111,9 @@ class Record:
         parts = self.x[before], self.v[before[:, 1:]], self.codes[rows]
         return np.hstack([part.reshape(len(rows), -1) for part in parts])
 
-    def belief(self, law: Law, observer: Observer, rows: Array, history: int) -> tuple[Array, Array]:
+    def belief(
+        self, law: Law, observer: Observer, rows: Array, history: int
+    ) -> tuple[Array, Array]:
         """What the observer makes of so many samples up to each row, or as many as its run has."""
         lags = np.arange(history)[::-1]
         before = rows[:, None] - np.minimum(lags, self.windows.position[rows, None])

@@ -36,11 +36,11 @@ class Stretches:
 
 
 def sensitivities(law: Law, e: Array, readings: int, free: Array, rest: Array | None) -> Array:
-    """The derivatives of the simulated readings: (stretch, time, reading, free weights + size).
+    """The derivatives of the simulated readings: (stretch, time, reading, free + size).
 
-    Time is padded to whole blocks. They are by the free weights and then by the stretch's first z. Those of z obey
+    They are by the free weights and then by the stretch's first z. Those of z obey
     S⁺ = (∂z⁺/∂z) S + ∂z⁺/∂weights. S is large, so it is formed only once in a block of samples,
-    and each reading in the block is traced back to it.
+    and each reading in the block is traced back to it. Time is padded to whole blocks.
 
     Args:
         e: The simulation, (time, stretch, ·).
@@ -83,8 +83,10 @@ def _in_blocks(values: Array, blocks: int, length: int) -> Array:
     return values.reshape(blocks, length, *values.shape[1:]).swapaxes(1, 2).copy()
 
 
-def _within(law: Law, e: Array, readings: int, free: Array, rest: Array | None) -> tuple[Array, Array]:
-    """The derivatives of each block's readings and end, by its first z and by the rate's weights."""
+def _within(
+    law: Law, e: Array, readings: int, free: Array, rest: Array | None
+) -> tuple[Array, Array]:
+    """The derivatives of each block's readings and end, by its first z and the rate's weights."""
     count, length, _ = e.shape
     size, moved = law.size, law.moved
     # A linear law has the same slopes in every block.

@@ -53,7 +53,9 @@ class Subspace:
         _, sizes, directions = np.linalg.svd(before @ weights, full_matrices=False)
         kept = sizes > 1e-7
         reader = np.hstack([present, weights @ directions[kept].T / sizes[kept]])
-        return cls(record, depth, reader, rows, past @ reader, _past(record, rows + 1, depth) @ reader)
+        return cls(
+            record, depth, reader, rows, past @ reader, _past(record, rows + 1, depth) @ reader
+        )
 
     @property
     def most_hidden(self) -> int:

@@ -63,7 +63,9 @@ class Observer(Immutable):
             miss, C = x[:, k] - e[:, :n], identity[:n]
             if units:
                 miss, C = miss - units(e), C + units.slopes(e)[..., :moved]
-            change, P = self._corrected(np.where(read[:, k], miss, 0), C * read[:, k, :, None], P, linear)
+            change, P = self._corrected(
+                np.where(read[:, k], miss, 0), C * read[:, k, :, None], P, linear
+            )
             e[:, :moved] += change
         return e[:, : law.size], np.broadcast_to(P, (count, moved, moved))
 
@@ -76,7 +78,11 @@ class Observer(Immutable):
             variance = np.abs(np.einsum("...i,...i", shared, row))
             if not linear:  # a slope that was taken at a poor guess leaves the belief too narrow
                 wider = np.fmax(left**2 / (variance + noise) / SURPRISING**2, 1)
-                P, shared, variance = P * wider[:, None, None], shared * wider[:, None], variance * wider
+                P, shared, variance = (
+                    P * wider[:, None, None],
+                    shared * wider[:, None],
+                    variance * wider,
+                )
             gain = shared / (variance + noise)[:, None]
             change += gain * left[:, None]
             P = P - gain[:, :, None] * shared[:, None]

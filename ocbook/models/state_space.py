@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocbook._base import Array, summary_table
-from ocbook.data.windows import Windows
 from ocbook.data.trajectories import Trajectories
+from ocbook.data.windows import Windows
 from ocbook.dictionaries.law import Law
 from ocbook.models.forecaster import Forecaster
 from ocbook.models.observer import FixedGain, Observer
