@@ -85,7 +85,7 @@ class Structures:
         known = linear.fits[0].model.hidden
         lowest = min(max(known, 1), FIRST_ORDER, orders[-1])
         kinds, leader = sorted({self._slowest(linear), ()}, reverse=True), None
-        for order in orders[orders.index(lowest) :]:
+        for order in (each for each in orders if each >= lowest):
             previous = leader
             for integrators in kinds:
                 found = self._with_units(self._linear_of(order, integrators), leader)

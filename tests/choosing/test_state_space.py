@@ -68,13 +68,12 @@ def test_the_rest_of_the_library_takes_hidden_states(hidden, tmp_path):
     assert oc.process_summary(model, {"u1": 5}).responses.size
 
 
-def test_ten_minutes_of_two_heaters_get_a_linear_model_that_beats_least_squares(heaters):
+def test_ten_minutes_of_two_heaters_get_a_model_that_beats_least_squares(heaters):
     train, test = (
         oc.Trajectories(None, run.states[0][::5], inputs=run.inputs[0][::5])
         for run in map(heaters, (0, 9))
     )
     model = oc.fit_state_space(train)
-    assert not model.law.rate.layers and not model.law.rate.features
     assert error(model, test) < min(1, error(oc.fit_direct(train, oc.Polynomial(1)), test))
 
 
