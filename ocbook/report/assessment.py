@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ocbook._base import Result, require_count
+from ocbook.choosing.screening import screened
 from ocbook.data.matching import matched, require_trajectories
 from ocbook.data.trajectories import Trajectories
 from ocbook.models.choices import Choices
@@ -33,7 +34,7 @@ class Assessment(Result):
     Attributes:
         model: Fitted to ``train`` and chosen on ``validation``. With a separate test recording,
             it is then fitted again to both.
-        data: All the runs, less any conditions that were set aside.
+        data: All the runs, less any faulty readings and conditions that were set aside.
         verdict: A headline and a few paragraphs, in plain words. The last says what to do next.
         useful_horizon: How far ahead the model beats the simple baselines, in the data's time
             units. It is 0 unless the verdict is to use the model.
@@ -124,8 +125,9 @@ def assess(
     require_count("seed", seed, least=0)
     require_count("horizon", 1 if horizon is None else horizon)
     second = test and matched(test, data, "test", "data").at_least(2)
-    given = data
-    data, (train, validation, test) = planning.divided(data, second, seed)
+    with warnings.catch_warnings(record=True, action="always") as faults:
+        given, second, screening = screened(data, second)  # no method is scored on a wild reading
+    data, (train, validation, test) = planning.divided(given, second, seed)
     start = planning.first_start(train, validation, test, start)
     asked = {"start": start, "rest": rest, "seed": seed}
     options = {"progress": False} | {name: value for name, value in asked.items() if value}
@@ -134,7 +136,7 @@ def assess(
         print("Trying the candidates of the automatic fit", file=sys.stderr, flush=True)
     windowed = fits.linear_with_window(train, validation, test, options)
     model, caught = fits.automatic(train, validation, options, windowed)
-    model = replace(model, choices=Choices((*scale, *model.choices)))
+    model = replace(model, choices=Choices((*screening, *scale, *model.choices)))
     is_arx = data.input_names or data.stand_in
     linear = windowed if is_arx or windowed.delays == 1 else fits.linear(train, options)
     refit = partial(fits.refitted, train=train, data=data, options=options)
@@ -154,7 +156,7 @@ def assess(
         validation,
         test,
         *found,
-        caveats(given, known, comparison, slowest, caught),
+        caveats(given, known, comparison, slowest, faults + caught),
         model.choices.to_frame(),
         int(comparison.ahead.max()),
         comparison,

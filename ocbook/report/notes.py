@@ -10,11 +10,12 @@ import numpy as np
 
 from ocbook._base import listed
 from ocbook.data.trajectories import Trajectories
+from ocbook.estimation.alarms import SensorWarning
 from ocbook.report.comparison import Comparison
 from ocbook.report.planning import ENOUGH_RUNS, repeats_conditions
 from ocbook.report.wording import counted, duration, run_word
 
-PYTHON = re.compile(r"[a-z]=\S|\boc\.|\b(?:fit|predict|estimate|fill)_[a-z]")
+PYTHON = re.compile(r"[a-z]=\S|\b(?:oc|np|model)\.\w|\b(?:fit|predict|estimate|fill)_[a-z]")
 
 
 def caveats(
@@ -61,7 +62,8 @@ def caveats(
     scored = {comparison.names[j] for columns in comparison.groups.values() for j in columns}
     if idle := tuple(repr(name) for name, _ in shares if name not in scored):
         notes.append(f"Constant or never read in the test, and not scored: {listed(idle)}.")
-    notes += (finding(str(each.message)) for each in caught if each.category is UserWarning)
+    ours = (each for each in caught if each.category in (UserWarning, SensorWarning))
+    notes += (finding(str(each.message)) for each in ours)
     return tuple(dict.fromkeys(filter(None, notes)))
 
 

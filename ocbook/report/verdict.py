@@ -187,8 +187,10 @@ def _start(comparison: Comparison) -> str:
     began = duration(test.time(run)[sample], test.time_unit)
     if len(comparison.starts) > len(test):
         began += ", or later"
-    given = ("the readings until then", *model.input_names, *test.conditions)
-    return f"The forecasts start at {began}, given only {listed(given)}."
+    known = "the readings until then"
+    if given := (*model.input_names, *test.conditions):
+        known += f", and {listed(given)}"
+    return f"The forecasts start at {began}, knowing only {known}."
 
 
 def _without_model(comparison: Comparison, more: str) -> tuple[str, str]:

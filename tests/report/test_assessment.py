@@ -451,7 +451,19 @@ def test_figures_and_warnings_are_written_for_a_reader():
     assert finding(warning) == "Input 'flow_rate' never varied."
 
 
-def test_more_than_a_thousand_genes_are_taken():
+def test_a_wild_reading_in_the_test_is_named_and_not_scored(assess):
+    data = rotation(20, noise=0.01)
+    x = np.array(data.states)
+    x[int(assess(data).test.run_names[0]), 12, 0] = -999
+    found = assess(replace(data, states=x))
+    assert found.to_frame().loc[MODEL, "states"] > 0.99
+    assert "wild readings of x1" in found.notes[-1] and "automatic=" not in found.notes[-1]
+
+
+def test_more_than_a_thousand_genes_are_taken(monkeypatch):
+    monkeypatch.setattr(
+        fits, "fit_direct", lambda train, _=None, **options: oc.fit_direct(train, LINEAR, **options)
+    )
     random = np.random.default_rng(0)
     genes = np.array(rotation(16, 8).states) @ random.normal(size=(2, 1100))
     data = oc.Trajectories(genes, state_names=[f"g{j}" for j in range(1100)]).with_noise(0.05)
