@@ -18,6 +18,7 @@ IN_A_ROW = 3  # wild readings at most: a longer excursion is taken for a plateau
 ORDINARY = 3  # steps from the running median, or deviations from a prediction
 WILD = 10  # deviations from its prediction: fewer would catch the tails of real noise
 FINEST = 1e-2  # the least deviation of a prediction, in those of its channel
+FIRST = 16  # of the furthest suspects: if these are true, the rest are not worth the time
 APART = 20  # ranges of the other readings, beyond which a repeated value is an error code
 
 
@@ -33,8 +34,8 @@ def error_codes(x: Array, position: Array) -> Array:
 
 
 def suspects(x: Array, position: Array) -> Array:
-    """Which readings lie several steps from the running median, and near an abrupt jump."""
-    found = np.zeros(len(x), dtype=bool)
+    """Each reading's distance from the running median, if it is large and abrupt, or else 0."""
+    found = np.zeros(len(x))
     read = np.flatnonzero(~np.isnan(x))
     values = x[read]
     steps = np.abs(np.diff(values))
@@ -42,27 +43,36 @@ def suspects(x: Array, position: Array) -> Array:
     if not len(moves):
         return found
     median = scipy.ndimage.median_filter(values, 2 * IN_A_ROW + 1, mode="mirror")
-    far = np.flatnonzero(np.abs(values - median) > ORDINARY * moves[3 * len(moves) // 4])
+    distance = np.abs(values - median)
+    far = np.flatnonzero(distance > ORDINARY * moves[3 * len(moves) // 4])
     around = _stretches(values[:, None], read - position[read], far)[..., 0]
     nearby = np.sort(np.abs(np.diff(around)))
     usual = nearby[np.arange(len(far)), np.sum(nearby >= 0, axis=1) // 3]
     smooth = np.fmax.reduce(nearby, axis=1) < ORDINARY * usual
     alone = np.isnan(nearby[:, IN_A_ROW])  # too short a run to show what is smooth
-    found[read[far]] = alone | ~smooth
+    found[read[far]] = np.where(alone | ~smooth, distance[far], 0)
     return found
 
 
-def wild(x: Array, suspect: Array, others: Array, position: Array) -> Array:
+def wild(x: Array, distance: Array, others: Array, position: Array) -> Array:
     """Which of the suspect readings of x are wild.
 
     Args:
+        distance: What ``suspects`` gives.
         others: Other channels, (samples, count), with NaN for their own suspects.
         position: How many samples of its run precede each.
     """
     read = np.flatnonzero(~np.isnan(x))
     run = read - position[read]
-    table = np.column_stack([np.where(suspect, np.nan, x), others])[read]
-    places = np.flatnonzero(suspect[read])
+    table = np.column_stack([np.where(distance, np.nan, x), others]).take(read, axis=0)
+    places = np.flatnonzero(distance[read])
+    found = np.zeros(len(x), dtype=bool)
+    if len(places) > FIRST:
+        furthest = places[distance[read[places]].argsort()[-FIRST:]]
+        miss, trace = _misses(x[read[furthest]], furthest, table, run)
+        if np.all(miss < WILD * trace**2):
+            return found
+
     miss, trace = _misses(x[read[places]], places, table, run)
     at = position[read[places]]
     trace[at == 0] *= ORDINARY  # a run can start anywhere, and nothing leads up to its start
@@ -78,7 +88,6 @@ def wild(x: Array, suspect: Array, others: Array, position: Array) -> Array:
     for size in np.sort(miss):
         if largest < size < 2 * largest:
             largest = size
-    found = np.zeros(len(x), dtype=bool)
     found[read[places]] = miss > largest
     return found
 
@@ -94,8 +103,9 @@ def _misses(values: Array, places: Array, table: Array, run: Array) -> tuple[Arr
 
     Stretches of the table are taken as Gaussian, so that any part of one predicts the rest.
     """
-    table = table[:, np.isnan(table).mean(axis=0) <= max(np.isnan(table[:, 0]).mean(), 1 / 4)]
     some = at_random(np.arange(len(table)), TYPICAL // 4)
+    unread = np.isnan(table[some]).mean(axis=0)
+    table = table[:, unread <= max(unread[0], 1 / 4)]
     mean, scale = mean_and_scale(table[some])
     covariance = _covariance((_stretches(table, run, some) - mean) / scale)
     stretches = ((_stretches(table, run, places) - mean) / scale).reshape(len(places), -1)
@@ -123,7 +133,9 @@ def _stretches(table: Array, run: Array, places: Array) -> Array:
     rows = places[:, None] + np.arange(-IN_A_ROW - 1, IN_A_ROW + 2)
     inside = rows.clip(0, len(table) - 1)
     same_run = (rows == inside) & (run[inside] == run[places, None])
-    return np.where(same_run[..., None], table[inside], np.nan)
+    stretches = table.take(inside, axis=0)
+    stretches[~same_run] = np.nan
+    return stretches
 
 
 def _covariance(stretches: Array) -> Array:

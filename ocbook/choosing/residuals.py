@@ -16,6 +16,7 @@ from ocbook.fitting.samples import TYPICAL, Matrices, Samples
 
 PERSISTENT = 0.1  # a correlation of successive errors
 SIGNIFICANT = 2.5  # standard errors
+NOISE_LIKE = 0.4  # a median size of errors over their deviation: Gaussian noise has 0.67
 FEW = TYPICAL // 8  # windows that are enough to show noise that matters
 EARLIER = 2 ** np.arange(1, 5)  # samples before a window, at which lasting noise is looked for
 WATCHED = 8  # states at most, in which it is
@@ -67,11 +68,11 @@ class Residuals:
         foretold = explains(earlier.reshape(len(errors), -1), errors, self.regressors, SIGNIFICANT)
         if not foretold.any():
             return False
-        # So they do where the model is wrong, but that error is a function of the window.
+        # So they do where the model is wrong, but a misfit follows the window, or is confined.
         some = evenly(errors, FEW)
         errors = errors[some, foretold]
         rest = without_misfit(errors, self.samples.seen(windows.states(self.rows[some])))
-        return bool(np.any(np.sum(rest**2, axis=0) > np.sum(errors**2, axis=0) / 2))
+        return bool(np.any(np.median(np.abs(rest), axis=0) > NOISE_LIKE * errors.std(axis=0)))
 
     def is_fed_back(self) -> bool:
         """Whether the next input answers an error that nothing could have foreseen."""

@@ -20,6 +20,7 @@ from ocbook.estimation.alarms import SensorWarning
 from ocbook.models.choices import Choice
 
 TURNS = {"radians": 2 * np.pi, "degrees": 360.0}
+JUMP = 2 / 3  # of a turn: a smaller step may as well be quick motion
 WITNESSES = 4  # inputs, and as many other channels, that may explain a reading
 
 
@@ -89,11 +90,11 @@ class Readings:
 
     def drop_wild(self) -> Iterator[Choice]:
         """Make NaN of each wild reading."""
-        codes = np.column_stack([error_codes(x, self.position) for x in self.values.T])
+        codes = np.transpose([error_codes(x, self.position) for x in self.values.T])
         values = np.where(codes, np.nan, self.values)
-        suspect = np.column_stack([suspects(x, self.position) for x in values.T])
+        suspect = np.transpose([suspects(x, self.position) for x in values.T])
         trusted = np.where(suspect, np.nan, values)
-        for channel in np.flatnonzero((suspect | codes).any(axis=0)).tolist():
+        for channel in np.flatnonzero(suspect.any(axis=0) | codes.any(axis=0)).tolist():
             found = codes[:, channel]
             if suspect[:, channel].any():
                 others = self._witnesses(trusted, channel)
@@ -135,7 +136,7 @@ class Readings:
 def _wraps(x: Array, position: Array, turn: float) -> Array:
     """+1 or −1 at each reading where x is an angle that jumped by a turn, and 0 elsewhere."""
     jumps = np.zeros(len(x))
-    if not np.fmax.reduce(x) - np.fmin.reduce(x) > turn / 2:
+    if not np.any(np.abs(np.diff(x[~np.isnan(x)])) > JUMP * turn):
         return jumps
     reach = 0.52 * turn  # noise may be added after the wrapping
     inside = max((np.abs(x - centre) < reach for centre in (0, turn / 2)), key=np.sum)
@@ -150,6 +151,6 @@ def _wraps(x: Array, position: Array, turn: float) -> Array:
     there, elsewhere = (change[where & ~np.isnan(change)] for where in (at_jump, ~at_jump))
     if len(there) and len(elsewhere):
         smooth = np.median(there) <= min(2 * elsewhere.max() + 1e-9, turn / 12)
-        if smooth and np.median(np.abs(steps[turns != 0])) > 2 / 3 * turn:
+        if smooth and np.median(np.abs(steps[turns != 0])) > JUMP * turn:
             jumps[rows[1:]] = turns
     return jumps
