@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ocbook.choosing.comparison import GOOD_ENOUGH, Errors, select
-from ocbook.choosing.gaps import with_states
+from ocbook.choosing.gaps import measured_stretches, with_states
 from ocbook.choosing.simulator import Simulator, shoot
 from ocbook.choosing.stage import affordable, fit_dictionary, is_learned
 from ocbook.choosing.task import Task
@@ -27,11 +27,14 @@ def with_gaps_settled(task: Task, dictionaries: Sequence[Dictionary | None]) -> 
     span, everywhere = windows.delays + windows.stride, len(held.samples.windows.pairs)
     found = {"filled": _rival(held, dictionaries)}
     real = replace(held.samples.windows, x=held.samples.windows.measured)
-    # Outputs that stand in for the states have no other sensor that cutting would waste.
-    least = task.everything.width if windows.stand_in else everywhere / 4
+    # With no other sensor, cutting wastes nothing, and a guess deep in a gap is worth little.
+    blind = windows.stand_in or not task.train.output_names
+    in_gaps = blind and measured_stretches(task.train) is not task.train
+    least = task.everything.width if in_gaps else everywhere / 4
     if len(real.pairs) >= least and everywhere > 4 * task.everything.width:
         found["left out"] = _rival(_cut(held, span), dictionaries)
-    best = select("gaps in the states", found.items(), held.judge, held.judge.evidence, 0.5)
+    candidates = reversed(found.items()) if in_gaps else found.items()
+    best = select("gaps in the states", candidates, held.judge, held.judge.evidence, 0.5)
     task = replace(task, choices=task.choices + (best.choice,) * (len(found) > 1))
     if best.choice.outcome == "left out":
         return _cut(task, span)

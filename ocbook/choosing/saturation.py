@@ -56,8 +56,8 @@ def clipped(x: Array, others: Array, position: Array) -> Array:
         beyond = beyond[np.abs(beyond) > 0]
         if not len(beyond) or np.median(beyond) < SLIGHT:
             continue
-        after = np.convolve(at, np.ones(LAGS + 1))[: len(x)] > 0
-        after = np.flatnonzero(after & ~np.isnan(free) & (position >= LAGS))
+        recent = np.convolve(at, np.ones(LAGS + 1))[: len(x)] > 0
+        after = np.flatnonzero(recent & ~np.isnan(free) & (position >= LAGS))
         misses = np.array([table[after, 0] - _terms(t, after) @ weights for t in (crossed, table)])
         if_moved, if_stayed = np.sum(misses[:, np.isfinite(misses).all(axis=0)] ** 2, axis=1)
         # A true plateau would be as noisy as the other readings, so noise settles a tie.

@@ -62,11 +62,12 @@ class Readings:
     def into(self, runs: Trajectories, first: int) -> Trajectories:
         """These runs, which begin at run ``first``, with the readings as they are now."""
         values = np.split(self.values, self.edges[1:-1])[first : first + len(runs)]
-        n, p = len(runs.state_names), len(runs.output_names)
-        start = self.values.shape[1] - p
-        return replace(
-            runs, states=[x[:, :n] for x in values], outputs=[x[:, start:] for x in values]
-        )
+        n = len(runs.state_names)
+        states = tuple(x[:, :n] for x in values)
+        if runs.stand_in or runs.output_names != self.runs.output_names:
+            return replace(runs, states=states, outputs=states if runs.stand_in else runs.outputs)
+        outputs = states if self.runs.stand_in else tuple(x[:, n:] for x in values)
+        return replace(runs, states=states, outputs=outputs)
 
     def unwrap(self) -> Iterator[Choice]:
         """Follow each state that is an angle through its jumps of a full turn."""
@@ -101,8 +102,9 @@ class Readings:
                 found = found | wild(values[:, channel], suspect[:, channel], others, self.position)
             if found.any():
                 x = self.values[:, channel]
-                places = (f"{x[row]:g} at {self._place(row)}" for row in np.flatnonzero(found))
-                reason = f"Nothing around them explains {listed(tuple(places))}"
+                rows = np.flatnonzero(found).tolist()
+                places = tuple(f"{x[row]:g} at {self._place(row)}" for row in rows)
+                reason = f"Nothing around them explains {listed(places)}"
                 x[found] = np.nan
                 decision = f"wild readings of {self.names[channel]}"
                 yield Choice(decision, f"{found.sum()} set aside", reason)

@@ -69,7 +69,7 @@ def measure_uncertainty(
         *_early_readout(model, seen, both, z[: len(both)]),
         unseen,
         errors.by_age,
-        state_variance(model, seen, SAMPLES) if reads_states else None,
+        state_variance(model, seen, 2 * SAMPLES) if reads_states else None,
     )
 
 

@@ -39,8 +39,8 @@ class Basis(Result):
 
     Attributes:
         vectors: V, with orthonormal columns, (n, r).
-        energy: The share of the snapshots' summed squares that the first 1, 2, … modes hold.
-        errors: ‖X − V Vᵀ X‖ / ‖X‖ for each training run X. No forecast of it can err less.
+        energy: The share of the snapshots' squares that the first 1, 2, … modes hold, (rank,).
+        errors: ‖X − V Vᵀ X‖ / ‖X‖ for each training run X, (runs,). No forecast can err less.
         names: The snapshots' row labels, by which pandas arguments are read.
 
     >>> x = np.outer([3, 4, 0], [1, 2, 4])

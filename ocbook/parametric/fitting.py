@@ -155,12 +155,14 @@ def _without_faults(
     derivatives: Sequence[Any] | None,
 ) -> tuple[list[Trajectories], list[Trajectories], list[Any] | None, list[Choice]]:
     """The sets, screened and then cut wherever a state was set aside, and the record of that."""
-    sound, checks, slopes, choices = [], [], [], []
+    sound, checks, slopes = [], [], []
+    choices: list[Choice] = []
     for i, data in enumerate(train):
-        data = replace(data, run_names=[f"{run} of set {i}" for run in data.run_names])
+        data = replace(data, run_names=tuple(f"{run} of set {i}" for run in data.run_names))
         data, check, found = screened(data, validation[i] if validation else None)
         if derivatives is not None:
-            gappy = [dx + 0 * x for dx, x in zip(derivatives[i], data.states, strict=True)]
+            pairs = zip(data.states, derivatives[i], strict=True)
+            gappy = tuple(np.where(np.isnan(x), np.nan, dx) for x, dx in pairs)
             slopes.append(_cut(replace(data, states=gappy)).states)
         sound.append(_cut(data))
         if check is not None:
