@@ -26,6 +26,8 @@ from ocbook.estimation.covariances import measure_uncertainty
 from ocbook.fitting.constraints import rest_values
 from ocbook.fitting.flow import is_small
 from ocbook.fitting.guesses import Form, on_window, with_hidden_states
+from ocbook.fitting.law_errors import forecast_root, step_root
+from ocbook.fitting.law_fit import LawFit
 from ocbook.fitting.record import Record
 from ocbook.fitting.samples import Samples
 from ocbook.fitting.subspace import Subspace, feedthrough
@@ -100,10 +102,10 @@ def fit_state_space(
     task = replace(task, free_window=free)
     if given:
         task = task.holding_out()
-        model = _large_network(task, given)
+        model, fit = _large_network(task, given), None
     else:
         with threadpool_limits(1, "blas"):  # at this size, threads only hinder one another
-            model = _chosen(task, dictionary, hidden)
+            model, fit = _chosen(task, dictionary, hidden)
     unknown = *report_inputs(task.everything), *report_doubts(train.state_names, task.doubts)
     choices = Choices((*task.choices, *model.choices, *unknown))
     train_runs, held = long_enough(model.delays, task.train, task.validation)
@@ -111,7 +113,8 @@ def fit_state_space(
     uncertainty = measure_uncertainty(
         model, blurred(train_runs, task.doubts, task.everything), held
     )
-    model = replace(model, choices=choices, uncertainty=uncertainty)
+    root = forecast_root(*fit) if fit else step_root(model, task.everything.windows)
+    model = replace(model, choices=choices, uncertainty=replace(uncertainty, weight_root=root))
     return model if given else report_short_window(task, train, model)
 
 
@@ -139,8 +142,10 @@ def _require_one_form(
         raise ValueError("Hidden states cannot be found from delays=1. Give more, or leave it out.")
 
 
-def _chosen(task: Task, dictionary: Any, hidden: int | None) -> StateSpaceModel:
-    """The best model of the kind asked for, or of any kind."""
+def _chosen(
+    task: Task, dictionary: Any, hidden: int | None
+) -> tuple[StateSpaceModel, tuple[LawFit, int] | None]:
+    """The best model of the kind asked for, or of any kind, and any fit and horizon behind it."""
     depth = _depth(task)
     history = depth if task.free_window else task.everything.windows.delays
     if hidden and history == 1:
@@ -176,14 +181,15 @@ def _chosen(task: Task, dictionary: Any, hidden: int | None) -> StateSpaceModel:
         last = select("kind", contest, held.judge.compared, held.judge.evidence)
         notes += (last.choice,)
         if last.value is network:
-            return replace(network, choices=Choices((*notes, *network.choices)))
+            return replace(network, choices=Choices((*notes, *network.choices))), None
     if float(found.errors) == np.inf:
         warnings.warn(
             f"The model ({found.name}) explodes on held-out samples, or under inputs "
             "half as strong again. Give a smaller dictionary or none, or more data.",
             stacklevel=3,
         )
-    return replace(trials.refitted(found).model, choices=Choices(notes))
+    fit = trials.refitted(found)
+    return replace(fit.model, choices=Choices(notes)), (fit, trials.horizon)
 
 
 def _depth(task: Task) -> int:

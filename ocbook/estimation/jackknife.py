@@ -19,32 +19,40 @@ from ocbook.models.koopman import Model
 
 DRAWS = 31  # rows of the root: more give steadier standard errors, and a larger file
 LEVERAGE = 0.75  # at most: a row that fixes a weight alone leaves no error to go by
+RIDGE = 1e-12  # lets redundant observables through
 BAND = 9  # frequencies over which the noise's power is averaged: fewer follow chance
 MOST_WEIGHTS = 2**14  # beyond which the root would dwarf the model
 MOST_ROWS = 2048  # and eight times as many for each input, which may move only now and then
 PIECES = 8  # of a record that has more rows than that
 
 
-def jackknife(slopes: Array, errors: Array, prior: Array | float = 0.0) -> Array:
+def jackknife(
+    slopes: Array, errors: Array, prior: Array | float = 0.0, variance: float = 0.0
+) -> Array:
     """A root of the covariance of the w that minimises ‖errors − slopes · w‖² + prior · w².
 
     Args:
         slopes, errors: By frequency: (frequencies, rows, weights) and (frequencies, rows, targets).
+        variance: That of an error. Where the prior decides, the truth may lie √(variance / prior)
+            from its centre.
 
     Returns:
         (DRAWS, targets, weights). Each is the sum of some frequencies' changes, with random signs.
     """
     count = len(slopes)
-    influence = np.tensordot(slopes, _inverse_gram(slopes, prior), 1)
+    inverse = _inverse_gram(slopes, prior)
+    influence = np.tensordot(slopes, inverse, 1)
     leverage = np.mean(np.sum(slopes * influence, axis=2), axis=1).clip(0, LEVERAGE)
     left_out = errors / (1 - leverage)[:, None, None]
     # A regressor holds past errors of its own frequency, so the two beside it lend theirs.
     k = np.arange(count)
     beside = np.abs(k - 2) + 1, count - 1 - np.abs(count - 2 - k)
-    signs = np.random.default_rng(0).choice([-1, 1], (2, count, 1, 1)) / np.sqrt(2)
+    generator = np.random.default_rng(0)
+    signs = generator.choice([-1, 1], (2, count, 1, 1)) / np.sqrt(2)
     lent = signs * left_out[np.minimum(beside, count - 1)]
     first, second = (_dealt(each).swapaxes(1, 2) @ _dealt(influence) for each in lent)
-    return first + np.roll(second, DRAWS // 2, axis=0)
+    of_prior = generator.choice([-1, 1], first.shape) * np.sqrt(variance * prior / DRAWS)
+    return first + np.roll(second, DRAWS // 2, axis=0) + of_prior @ inverse
 
 
 def _dealt(rows: Array) -> Array:
@@ -72,7 +80,7 @@ def with_weight_errors(model: Model, windows: Windows) -> Model:
     columns = model.size + m
     if not model.uncertainty or targets * columns > MOST_WEIGHTS or len(windows.pairs) <= columns:
         return model
-    rows = _pieces(windows.pairs, max(MOST_ROWS * (1 + 8 * m), 16 * columns))
+    rows = pieces(windows.pairs, max(MOST_ROWS * (1 + 8 * m), 16 * columns))
     both = np.union1d(rows, rows + model.stride)
     psi = model.lifted(windows.states(both))
     now = psi[both.searchsorted(rows)]
@@ -112,12 +120,13 @@ def _bias(slopes: Array, errors: Array, states: int) -> Array:
 def _inverse_gram(slopes: Array, prior: Array | float = 0.0) -> Array:
     rows = slopes.reshape(-1, slopes.shape[2])
     gram = rows.T @ rows + prior * np.eye(rows.shape[1])
-    sizes = np.sqrt(np.diag(gram)) + 1e-100
+    sizes = np.sqrt(np.diag(gram))
+    sizes[sizes == 0] = 1
     scales = np.outer(sizes, sizes)
-    return np.linalg.pinv(gram / scales, 1e-13, hermitian=True) / scales
+    return np.linalg.inv(gram / scales + RIDGE * np.eye(len(gram))) / scales
 
 
-def _pieces(rows: Array, most: int) -> Array:
+def pieces(rows: Array, most: int) -> Array:
     """At most this many rows, in a few unbroken pieces that are spread over all of them."""
     if len(rows) <= most:
         return rows
