@@ -37,7 +37,9 @@ def linear(train: Trajectories, options: Options, delays: Any = 1) -> Model:
 def linear_with_window(
     train: Trajectories, validation: Trajectories, test: Trajectories, options: Options
 ) -> Model:
-    """The linear model with the best window, or with none if gaps leave no whole one to score."""
+    """The linear model with the best window, or with none if the samples support none."""
+    if sum(train.lengths) < 10 * len(train.state_names):  # too wide for any window
+        return linear(train, options)
     model = linear(train, options | {"validation": validation}, "auto")
     whole = (Windows.of(runs, framing=model.framing) for runs in (validation, test))
     if all(len(model.view(windows).firsts) for windows in whole):

@@ -115,8 +115,9 @@ def verdict(comparison: Comparison, train: Trajectories, data: Trajectories | No
     paragraphs = []
     strong: list[int] = []
     for group, columns in groups.items():
-        # Channels that cannot stand alone are not recommended on the strength of the others.
-        good = [j for j in columns if found[group].wins and standing_of([j]).wins] or [*columns]
+        # Channels with no lead of their own are not recommended on the strength of the others.
+        alone = {j: standing_of([j]) for j in columns if found[group].wins}
+        good = [j for j, own in alone.items() if own.wins or own.leads] or [*columns]
         paragraph = _paragraph(comparison, group, named(good), found[group])
         if len(good) < len(columns):
             paragraph += f" It shows no clear lead for {named(np.setdiff1d(columns, good))}."
