@@ -98,7 +98,7 @@ def conditions(
     entries = []
     for index, name in enumerate(strains):
         own = strain == index
-        style = {
+        style: dict[str, Any] = {
             "color": _hue(index, len(strains)) if len(strains) > 1 else TRUTH,
             "marker": MARKERS[index % len(MARKERS)],
             "linestyle": "-" if axis and model is None else "",
@@ -193,9 +193,10 @@ def _forecasts(
 ) -> tuple[Array, Array]:
     """Doses that span those of one strain, and the model's curve at each."""
     span = layout[axis.name].agg(["min", "max"]).to_numpy()
-    doses = np.linspace(*span, 25)
+    doses = np.linspace(span[0], span[1], 25)
     if axis.knee is not None:
-        doses = exponential(np.linspace(*logarithm(span, axis.knee), 25), axis.knee).clip(*span)
+        low, high = logarithm(span, axis.knee)
+        doses = exponential(np.linspace(low, high, len(doses)), axis.knee).clip(*span)
     new = interpolate_runs(runs, layout.iloc[0].to_dict() | {axis.name: doses})
     curves = np.dstack([new.states, new.outputs])
     for run, curve in enumerate(curves):

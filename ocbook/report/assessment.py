@@ -138,11 +138,14 @@ def assess(
     model, caught = fits.automatic(train, validation, options, windowed)
     model = replace(model, choices=Choices((*screening, *scale, *model.choices)))
     is_arx = data.input_names or data.stand_in
-    linear = windowed if is_arx or windowed.delays == 1 else fits.linear(train, options)
+    linear: Forecaster = windowed
+    if not is_arx and windowed.delays > 1:
+        linear = fits.linear(train, options)
     refit = partial(fits.refitted, train=train, data=data, options=options)
     known = train
     if second:  # It is new to all of the data, so it can judge the model that is saved.
-        model, linear, known = refit(model), refit(linear), data.at_least(2)
+        model, linear = refit(model), refit(linear)
+        known = data.at_least(2)
     with warnings.catch_warnings(action="ignore"):  # a forecast that strays shows in its score
         sets = planning.sets_of(data, known, test)
         slowest = planning.slowest_time(model, known)

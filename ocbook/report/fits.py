@@ -78,7 +78,7 @@ def refitted(
     again: Forecaster | None
     with warnings.catch_warnings(action="ignore"):  # they have been given once
         if not isinstance(scored, Model):
-            delays = "auto" if scored.delays > 1 or data.stand_in else 1
+            delays: Any = "auto" if scored.delays > 1 or data.stand_in else 1
             again = fit_state_space(runs, delays=delays, **options)
         elif any(map(len, scored.features)):
             again = solved_again(scored, train, runs, options.get("rest"))

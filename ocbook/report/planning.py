@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from ocbook._base import Array, require_count
+from ocbook.analysis.coordinates import Stepping
 from ocbook.analysis.process import ProcessSummary, process_summary
 from ocbook.data.channels import mean_and_scale
 from ocbook.data.framing import Framing
@@ -139,6 +140,7 @@ def summary(
     model: Forecaster, data: Trajectories, rest: Mapping[str, float] | None = None
 ) -> ProcessSummary:
     """The process summary. What far outlasts the record cannot be told from an integrator."""
+    assert isinstance(model, Stepping)
     about = {name: rest[name] for name in model.input_names} if rest else None
     conditions = {name: values[0] for name, values in data.conditions.items()}
     steps = min(20 * max(data.lengths), 50_000, 10**7 // len(model.state_names))
