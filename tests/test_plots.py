@@ -71,7 +71,7 @@ def test_a_lone_reading_is_visible():
     lone = oc.Trajectories([1, 2, 3], [np.nan, 5, np.nan])
     line = plots.runs(lone).axes[1].lines[0]
     assert line.get_marker() == "."
-    np.testing.assert_array_equal(line.get_xydata(), [[0, np.nan], [1, 5], [2, np.nan]])
+    np.testing.assert_array_equal(line.get_xydata(), [[1, 5]])
 
 
 def test_a_wrong_argument_is_named_and_leaves_no_figure(data, model):

@@ -183,7 +183,9 @@ CURES = {
     "It follows small": large_inputs,
     "The loss": still_falling,
 }
-ROWS = re.findall(r"^\| (?!What)(.+?) \|", PAGE.read_text(encoding="utf-8"), re.MULTILINE)
+# What the fit does about its warnings is tested with the screening of readings.
+TEXT = re.sub(r"(?s)## Read the warnings.*?\n## ", "", PAGE.read_text(encoding="utf-8"))
+ROWS = re.findall(r"^\| (?!What)(.+?) \|", TEXT, re.MULTILINE)
 
 
 @pytest.mark.parametrize("row", ROWS)

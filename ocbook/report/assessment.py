@@ -74,7 +74,7 @@ class Assessment(Result):
     def refitted(self) -> Forecaster:
         """The model fitted again to all of ``data``: the one that the command saves.
 
-        Observables are kept, and only the matrices are solved again. If the result is worse than
+        A network is kept, and only the matrices are solved again. If the result is worse than
         ``model``, that is returned instead. The last of the result's ``choices`` says which.
 
         >>> found = oc.assess(oc.systems.FiniteClosure().simulate(40), progress=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ocbook.choosing.direct import fit_direct
 from ocbook.choosing.state_space import fit_state_space
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
-from ocbook.dictionaries import Polynomial
+from ocbook.dictionaries import Compressed, Kernels, Monomials, Polynomial
 from ocbook.fitting.constraints import resting
 from ocbook.fitting.least_squares import lifted, moved, solve
 from ocbook.fitting.samples import Samples
@@ -28,7 +28,7 @@ SMALL_ERROR = 2e-3  # in training variances: below it, a window is more burden t
 Options = dict[str, Any]  # of fit_direct, less those left at their defaults
 
 
-def linear(train: Trajectories, options: Options, delays: Any = 1) -> Model:
+def linear(train: Trajectories, options: Options, delays: int | Literal["auto"] = 1) -> Model:
     """A linear model, whose warnings nobody needs."""
     with warnings.catch_warnings(action="ignore"):
         return fit_direct(train, Polynomial(1), delays=delays, **options)
@@ -80,11 +80,11 @@ def refitted(
         if not isinstance(scored, Model):
             delays: Any = "auto" if scored.delays > 1 or data.stand_in else 1
             again = fit_state_space(runs, delays=delays, **options)
-        elif any(map(len, scored.features)):
+        elif dictionary := _quick_dictionary(scored):
+            again = fit_direct(runs, dictionary, delays=scored.delays, **options)
+        else:
             again = solved_again(scored, train, runs, options.get("rest"))
             allowed = 1  # a mere correction must do no harm
-        else:
-            again = linear(runs, options, scored.delays)
     model, outcome = scored, "left as scored"
     reason = "There are too few complete samples to solve it again, or it would grow faster"
     if again is not None:
@@ -98,6 +98,18 @@ def refitted(
     kept = (choice for choice in scored.choices if choice.decision not in anew)
     last = Choice("all the data", outcome, reason)
     return replace(model, choices=Choices((*kept, *model.choices, last)))
+
+
+def _quick_dictionary(model: Model) -> Polynomial | Compressed | None:
+    """The request for observables like this model's, unless those take long to learn."""
+    match [phi for phi in model.features if len(phi)]:
+        case []:
+            return Polynomial(1)
+        case [Monomials() as phi]:
+            return Polynomial(int(phi.exponents.sum(axis=1).max()))
+        case [Kernels() as phi]:
+            return Compressed(len(phi))
+    return None
 
 
 def solved_again(

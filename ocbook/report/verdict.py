@@ -190,7 +190,7 @@ def _start(comparison: Comparison) -> str:
         began += ", or later"
     known = "the readings until then"
     if given := (*model.input_names, *test.conditions):
-        known += f", and {listed(given)}"
+        known += f", plus {listed(given)}"
     return f"The forecasts start at {began}, knowing only {known}."
 
 

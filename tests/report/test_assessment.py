@@ -468,3 +468,10 @@ def test_more_than_a_thousand_genes_are_taken(monkeypatch):
     genes = np.array(rotation(16, 8).states) @ random.normal(size=(2, 1100))
     data = oc.Trajectories(genes, state_names=[f"g{j}" for j in range(1100)]).with_noise(0.05)
     assert oc.assess(data, progress=False).to_frame().loc[MODEL, "states"] > 0.95
+
+
+def test_a_compressed_dictionary_is_learned_again_from_all_the_runs():
+    data = oc.systems.Mems().simulate(40, steps=12)
+    scored = oc.fit_direct(data[:20], oc.Compressed(6))
+    saved = fits.refitted(scored, data[:20], data, {})
+    assert_allclose(saved.K, oc.fit_direct(data, oc.Compressed(6)).K)
