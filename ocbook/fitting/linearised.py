@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ import scipy
 
 from ocbook._base import Array
 from ocbook.fitting.marquardt import Normal
+
+CHUNK = 512  # rows that are eliminated together, few enough to stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +41,25 @@ class Linearised:
             left = misfits - self.J @ self.step(misfits)
             return np.concatenate([G.T @ left[rows] for rows, G in parts])
 
-        C = _substituted(self.L, np.hstack([self.J[rows].T @ G for rows, G in parts]))
-        return scipy.linalg.block_diag(*(G.T @ G for _, G in parts)) - C.T @ C, pull
+        curvature = scipy.linalg.block_diag(*(G.T @ G for _, G in parts))
+        for C in _substituted(self.L, [(self.J[rows].T.tocsr(), G) for rows, G in parts]):
+            curvature -= C.T @ C
+        return curvature, pull
 
 
-def _substituted(L: Array, B: Array) -> Array:
-    """L⁻¹ B for a banded L, a row at a time. LAPACK goes by columns, four times as slowly."""
-    width = len(L)
+def _substituted(L: Array, products: list[tuple[Any, Array]]) -> Iterator[Array]:
+    """L⁻¹ B for a banded L and these products side by side, a few rows at a time.
+
+    It goes row by row. LAPACK goes by columns, four times as slowly.
+    """
+    width, columns = len(L), sum(G.shape[1] for _, G in products)
     rows = np.column_stack([np.roll(L[k], k) for k in reversed(range(width))])
-    factors = np.column_stack([-rows[:, :-1], np.ones(len(B))]) / rows[:, -1:]
-    C = np.pad(B, ((width - 1, 0), (0, 0)))
-    for i, factor in enumerate(factors):
-        C[i + width - 1] = factor @ C[i : i + width]
-    return C[width - 1 :]
+    factors = np.column_stack([-rows[:, :-1], np.ones(len(rows))]) / rows[:, -1:]
+    C = np.zeros((width - 1, columns))
+    for first in range(0, len(rows), CHUNK):
+        part = slice(first, first + CHUNK)
+        B = np.hstack([left[part] @ G for left, G in products])
+        C = np.vstack([C[1 - width :], B])
+        for i, factor in enumerate(factors[part]):
+            C[i + width - 1] = factor.dot(C[i : i + width])
+        yield C[width - 1 :]
