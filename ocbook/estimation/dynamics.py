@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import scipy
@@ -37,6 +38,8 @@ class Dynamics(ABC):
         deviations: Of a reading, (age groups, lags in a window, beliefs, 1, channels).
         extra: The variance of each channel's noise, less what it was in the fit.
         exact: Which channels are states whose readings are taken as they come.
+        lifts: Whether a window of exact readings gives the whole of z.
+        first_code: The row of ψ at which the conditions begin.
         kept_noise: The variance of the noise that those readings still have.
     """
 
@@ -48,14 +51,22 @@ class Dynamics(ABC):
     ) -> None:
         if (known := model.uncertainty) is None:
             raise ValueError("model has no covariances, so it cannot be filtered. Fit it again.")
+        observed = isinstance(model, StateSpaceModel) and model.observer is not None
+        if observed:  # its state holds no window, and this filter takes the observer's place
+            framing = replace(model.framing, start=model.start + 1 - model.delays)
+            model = replace(model, delays=1, past=0, framing=framing)
+            known = replace(known, early_readout=known.early_readout[:0], early_variance=np.ones(0))
         self.model, self.known, self.n = model, known, len(model.state_names)
         self.both = model.state_channels.joined(model.output_channels)
         direct = model.stand_in or not model.output_names
         self.sensors = model.state_channels if direct else model.output_channels
         self.sensed = slice(self.n) if direct else slice(self.n, None)
-        # An observer's window holds its own estimates, and leaves the noise as its misfit.
-        self._denoises = model.stand_in and not isinstance(model, Model)
-        self._denoises &= known.output_variance.max(initial=0) > FINEST**2
+        # An observer gives estimates of the outputs, and leaves their noise as its misfit.
+        self._denoises = observed and model.stand_in
+        self.lifts = not observed
+        self.first_code = len(model.window_names) - len(model.framing.rows)
+        if isinstance(model, StateSpaceModel):
+            self.first_code = model.law.size - len(model.framing.rows)
         self._set_readouts(*self._linear_parts())
         self.means, self.roots = self.beliefs()
         self._set_noise(noise, state_noise)
@@ -145,8 +156,6 @@ class Dynamics(ABC):
         x_map = np.column_stack([x_rows, x.standardise(known.mean[: len(x)])])
         y_map = np.vstack([W_h, known.early_readout])
         y_map = np.column_stack([y_map[:, :-1] @ self.basis, y_map[:, -1]])
-        if self._denoises:
-            x_map[self.n :] = y_map[self.n :]
         y_map = x_map if model.stand_in else y_map
         maps = np.hstack(
             [part.reshape(model.delays, -1, x_map.shape[1]) for part in (x_map, y_map)]
@@ -188,51 +197,69 @@ class Extended(Dynamics):
         return np.vstack(means[:, None] + draws @ roots), NARROW * roots.repeat(PARTS, axis=0)
 
     def step(self, z: Array, root: Array, u: Array) -> Local:
-        """The next z. Below zero, a concentration's model is arbitrary and can trap the belief."""
-        known = self.known
-
-        def f(z: Array) -> Array:
-            return (self.model.step(self.lifted(z), u.repeat(len(z), 0)) - known.mean) / known.scale
-
-        return _linearised(f, np.maximum(z, self.floor), root)
+        """The next z. Below zero, a law in logarithms is arbitrary and can trap the belief."""
+        law, known = self.model.law, self.known
+        offsets, points, v, inward = self._points(np.maximum(z, self.floor), root, u)
+        later, slopes, _ = law.step_slopes(points, v)
+        s = law.decode(later)
+        slopes = (law.stretch(s) / known.scale)[..., None] * slopes[..., : law.size] * inward
+        return _linearised((s - known.mean) / known.scale, slopes, offsets)
 
     def readout(self, z: Array, root: Array, u: Array, lag: int) -> Local:
-        """As for a linear model, but the newest outputs come from h."""
-        if lag or self.model.stand_in:
-            return super().readout(z, root, u, lag)
+        """As for a linear model, but the newest outputs come from the sensor."""
+        values, rows, _ = super().readout(z, root, u, lag)
+        if lag or not self._reads_sensor:
+            return values, rows, None
+        offsets, points, v, inward = self._points(z, root, u)
+        y, slopes, _ = self.model.law.read_slopes(points, v)
+        y, slopes, missed = _linearised(y, slopes[..., : z.shape[-1]] * inward, offsets)
+        spread, rest = self._among_both, 1 - self._among_both.sum(axis=0)
+        return rest * values + y @ spread, rest[:, None] * rows + spread.T @ slopes, missed @ spread
 
-        def h(z: Array) -> Array:
-            s = self.lifted(z)
-            return self.both.standardise(
-                np.hstack([s[:, : self.n], self.model.readout(s, u.repeat(len(z), 0))])
-            )
-
-        return _linearised(h, z, root)
+    def _points(self, z: Array, root: Array, u: Array) -> tuple[Array, Array, Array, Array]:
+        """The offsets 0 and ±√3 · root, the law's arguments there, and their slopes by z."""
+        law, known = self.model.law, self.known
+        offsets = _directions(root.shape[1]) @ root
+        s = known.mean + known.scale * (z + offsets).reshape(-1, law.size)
+        inward = known.scale / law.stretch(s)
+        return offsets, law.encode(s), law.drive(u).repeat(len(s), axis=0), inward[:, None]
 
     def _linear_parts(self) -> tuple[Array, Array]:
-        size, m = len(self.known.mean), len(self.model.input_names)
-        self.basis, self.floor = np.eye(size), np.full(size, -np.inf)
-        states, plain = self.model.state_channels, not self.model.stand_in
-        for j in np.flatnonzero(states.limits[0] >= 0):
-            if plain and states.names[j] not in self.model.framing.logs:
-                self.floor[j] = -self.known.mean[j] / self.known.scale[j]
-        y = self.model.readout(np.tile(self.known.mean, (m + 1, 1)), np.eye(m + 1, m))
-        return np.zeros((y.shape[1], size + 1)), (y[:-1] - y[-1]).T
+        law, known, p = self.model.law, self.known, len(self.model.output_names)
+        self.basis, self.floor = np.eye(law.size), np.full(law.size, -np.inf)
+        self._among_both = np.eye(p, self.n + p, self.n)
+        self._reads_sensor = p > 0
+        if self.model.stand_in:  # the states are the outputs, and linear in z unless it has units
+            self._among_both += np.eye(p, self.n + p)
+            self._reads_sensor = bool(law.sensor.layers)
+        if law.knees is not None:
+            low, high = self.model.state_channels.limits
+            logarithmic = np.flatnonzero((low >= 0) & (law.knees[: self.n] < high))
+            self.floor[logarithmic] = -(known.mean / known.scale)[logarithmic]
+        return np.zeros((p, law.size + 1)), self.model.D
 
 
-def _linearised(f: Callable[[Array], Array], z: Array, root: Array) -> Local:
-    """f by central differences over z ± √3 · root, which are exact in the mean for a quadratic.
+@cache
+def _directions(rank: int) -> Array:
+    return np.sqrt(3) * np.vstack([np.zeros(rank), np.eye(rank), -np.eye(rank)])
 
-    A tangent would take a wide belief for a narrow one, and a precise model would never recover.
-    So the second differences count as noise.
+
+def _linearised(values: Array, slopes: Array, offsets: Array) -> tuple[Array, Array, Array]:
+    """A function near each belief, from its values and its mean slope at the offsets.
+
+    One tangent would take a wide belief for a narrow one, and a precise model would never recover.
+    So what the slope misses shifts the mean, exactly for a quadratic, and counts as noise.
     """
-    rank, steps = root.shape[1], np.sqrt(3) * root
-    points = np.concatenate([z, z + steps, z - steps], axis=1)
-    values = f(points.reshape(-1, z.shape[-1])).reshape(*points.shape[:2], -1)
-    values = np.nan_to_num(values).clip(-1e4, 1e4)  # a belief that runs away must not take the rest
-    centre, up, down = np.split(values, [1, 1 + rank], axis=1)
-    slope, bend = np.linalg.pinv(steps) @ (up - down) / 2, (up + down - 2 * centre) / 6
-    return centre + bend.sum(axis=1, keepdims=True), slope.swapaxes(1, 2), BEND * np.sqrt(2) * bend
+    beliefs, count, size = offsets.shape
+    values = _bounded(values).reshape(beliefs, count, -1)
+    slopes = _bounded(slopes).reshape(beliefs, count, -1, size).sum(axis=1) / count
+    missed = (values - values[:, :1] - offsets @ slopes.swapaxes(1, 2))[:, 1:]
+    return values[:, :1] + missed.sum(axis=1, keepdims=True) / 6, slopes, BEND / 3 * missed
+
+
+def _bounded(values: Array) -> Array:
+    """A belief that runs away, even to NaN, must not take the rest with it."""
+    return np.fmin(np.fmax(values, -1e4), 1e4)
 
 
 def _reachable(z: Standardised, known: Covariances) -> Array:

@@ -11,11 +11,12 @@ import numpy as np
 from ocbook._base import Array
 from ocbook.analysis.coordinates import logged
 from ocbook.estimation.alarms import Watch
-from ocbook.estimation.dynamics import Dynamics
+from ocbook.estimation.dynamics import Dynamics, Extended
 from ocbook.estimation.kalman import Kalman
 from ocbook.models.covariances import age_groups
 
 TRIFLE = 1e-3  # in deviations: a smaller innovation is no fault, however exact the model
+SETTLING = 50  # samples, in which a belief that has fallen behind may still prove right
 
 
 class Estimator:
@@ -28,6 +29,7 @@ class Estimator:
     Attributes:
         codes: Each run's conditions, as rows of ψ.
         lag: How far the present sample lies behind the newest of the window that z describes.
+        followed: Which of the beliefs are still followed.
         group: That window's age group.
         measured, applied: The exact readings and the inputs of the last samples, newest first.
         innovation, spread, wild: For the last readings: their excess over what was expected, its
@@ -50,8 +52,9 @@ class Estimator:
         self.wild: Array = np.zeros(self.spread.shape, dtype=bool)
         self.measured = deque([self.spread.copy()], model.delays)
         self.applied = deque([np.tile(model.input_channels.mean, (batch, 1))], model.delays)
+        self.followed = slice(None)
         self.watches: dict[int, list[Watch]] = {}
-        self._know(len(model.window_names) - codes.shape[1], codes)
+        self._know(dynamics.first_code, codes)
 
     def skip_unread(self) -> None:
         """Let the first window end with the first step's samples. Those before stay unknown."""
@@ -98,7 +101,7 @@ class Estimator:
         readings = logged(self.model, readings, dynamics.both.names)
         values, rows, bend = dynamics.readout(before, kalman.root, self.applied[0], self.lag)
         standard = dynamics.both.standardise(readings)
-        deviations = dynamics.deviations[self.group, self.lag]
+        deviations = dynamics.deviations[self.group, self.lag, self.followed]
         if bend is not None:
             deviations = np.sqrt(deviations**2 + np.sum(bend**2, axis=1, keepdims=True))
         expected, variance = kalman.read(values, rows, deviations**2)
@@ -113,17 +116,20 @@ class Estimator:
                 kalman.measure(row, excess, deviations[..., j, None])
                 if dynamics.exact[j]:
                     self.measured[0][:, j] = readings[:, j]
-        if self.lag == 0 and not isnan(self.measured[0][0, 0]):
+        if self.lag == 0 and dynamics.lifts and not isnan(self.measured[0][0, 0]):
             self._lift_again()
 
     def advance(self) -> None:
         """Move on by one sample, with the input held."""
         kalman = self.kalman
         u = self.applied[0]
+        if self.sample >= SETTLING and len(kalman.mean) > 1 and isinstance(self.dynamics, Extended):
+            self._merge()
         if self.lag == 0:
             block = np.tile(u, self.model.stride)
             mean, A, bend = self.dynamics.step(kalman.mean, kalman.root, block)
-            kalman.advance(A, mean, self.dynamics.pushes[self.group] * self.process_root, bend)
+            pushes = self.dynamics.pushes[self.group, self.followed]
+            kalman.advance(A, mean, pushes * self.process_root, bend)
             if not np.vdot(kalman.root, kalman.root) + np.vdot(mean, mean) < 1e200:
                 raise ValueError(
                     "The estimate overflows: the model grows in a direction that the readings do "
@@ -157,6 +163,16 @@ class Estimator:
     def lifted(self) -> Array:
         """The estimate of ψ for the window that holds the present sample, (batch, size)."""
         return self.dynamics.lifted((self.kalman.weights * self.kalman.mean).sum(axis=0))
+
+    def _merge(self) -> None:
+        """Follow only the likeliest belief, once the others add next to nothing to its variance."""
+        kalman, best = self.kalman, int(self.kalman.evidence.argmax())
+        scatter = np.sum(kalman.weights * (kalman.mean - kalman.mean[best]) ** 2)
+        if kalman.tape is None and scatter <= np.sum(kalman.root[best] ** 2) / 100:
+            self.followed = slice(best, best + 1)
+            kalman.mean = kalman.mean[self.followed]
+            kalman.root = kalman.root[self.followed]
+            kalman.evidence = kalman.evidence[self.followed]
 
     def _all_wild(self, j: int, readings: Array) -> bool:
         """Show channel j's readings to their watches, and return whether every run's is wild."""

@@ -1,25 +1,34 @@
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
 
 import ocbook as oc
+from ocbook.dictionaries.law import Law
+from ocbook.dictionaries.terms import Terms
+from ocbook.estimation import dynamics, filtering
 from ocbook.estimation.covariances import measure_uncertainty
+from ocbook.models.forecaster import Forecaster
 
 MEMS = oc.systems.Mems(dt=0.25)
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Equations(oc.StateSpaceModel):
-    """The true resonator, so that only the filter and the export are tested."""
+def stepped(both):
+    """The true resonator's change in one sample, and its output."""
+    both = both.clip(-10, 10)  # a belief may run away
+    s, u = np.hsplit(both, [2])
+    for _ in range(4):
+        s = s + MEMS.dt / 4 * MEMS.rhs(s + MEMS.dt / 8 * MEMS.rhs(s, u), u)
+    return np.hstack([s - both[:, :2], MEMS.output(both[:, :2])])
 
-    def step(self, s, u):
-        for _ in range(4):
-            s = s + self.dt / 4 * MEMS.rhs(s + self.dt / 8 * MEMS.rhs(s, u), u)
-        return s
 
-    def readout(self, s, u):
-        return MEMS.output(s)
+def with_law(linear, rate, sensor):
+    """A model with the channels of ``linear``, whose sensor gives y in the user's units."""
+    y = linear.output_channels
+    outer = (sensor.outer - y.mean * np.eye(1, sensor.outer.shape[1], 3)) / y.scale
+    law = Law(rate, replace(sensor, outer=outer), np.zeros(3), np.ones(3))
+    shared = {field.name: getattr(linear, field.name) for field in fields(Forecaster)}
+    return oc.StateSpaceModel(law=law, **shared)
 
 
 def runs(count, seed):
@@ -31,7 +40,11 @@ def runs(count, seed):
 def model():
     train = runs(50, 0)
     linear = oc.fit_direct(train, oc.Polynomial(1), automatic=False)
-    model = Equations(**{field.name: getattr(linear, field.name) for field in fields(Equations)})
+    # The true equations, so that only the filter and the export are tested.
+    functions = oc.Custom([lambda both, j=j: stepped(both)[:, j] for j in range(3)])
+    terms = Terms(np.eye(3, 7, 4), (), (functions.build(np.eye(3)),), np.eye(3, 4))
+    rate, sensor = (replace(terms, outer=rows) for rows in np.vsplit(terms.outer, [2]))
+    model = with_law(linear, rate, sensor)
     return replace(model, uncertainty=measure_uncertainty(model, train, None))
 
 
@@ -47,6 +60,39 @@ def test_a_precise_nonlinear_model_finds_the_state_with_honest_intervals(model):
         online.update(noisy.outputs[3][k])
         np.testing.assert_allclose(online.state, filtered.states[3, k], atol=1e-8)
         online.advance(test.inputs[3][k])
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+def test_on_a_linear_plant_the_extended_filter_is_the_linear_one(oscillator, smooth, monkeypatch):
+    monkeypatch.setattr(dynamics.Extended, "beliefs", dynamics.Dynamics.beliefs)  # not split
+    data = oscillator.runs(11, 40, sensor=0.05, driven=True)
+    linear = oc.fit_direct(data[:10], oc.Polynomial(1), automatic=False)
+    rate = np.insert(linear.K[:2] - np.eye(2, 3), [2], linear.B[:2], axis=1)
+    model = with_law(linear, Terms(rate), Terms(np.insert(linear.W_h, 2, 0, axis=1)))
+    found, expected = (oc.estimate_state(m, data[10:], smooth=smooth) for m in (model, linear))
+    np.testing.assert_allclose(found.states, expected.states, atol=1e-7)
+    np.testing.assert_allclose(found.std, expected.std, atol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::ocbook.ExtrapolationWarning", "ignore::ocbook.SensorWarning")
+def test_a_plain_law_is_followed_below_zero_though_its_runs_stayed_above():
+    def decays(starts, u):
+        x = u + (starts - u) * 0.8 ** np.arange(30)
+        return oc.Trajectories(x[..., None], 2 * x[..., None], inputs=(u + 0 * x)[..., None])
+
+    train = decays(*np.random.default_rng(0).uniform(1, 20, (2, 8, 1)))
+    model = oc.fit_state_space(train, oc.Polynomial(1))
+    found = oc.estimate_state(model, decays(np.ones((1, 1)), -5.0))
+    assert found.states[0, -1, 0] == pytest.approx(-5, abs=0.05)
+
+
+def test_beliefs_that_agree_are_merged_without_changing_the_estimate(model, monkeypatch):
+    u = np.random.default_rng(4).uniform(-1, 1, (1, 81, 1))
+    run = replace(MEMS, steps=80).simulate(1, seed=4, inputs=u).with_noise(0.05)
+    merged = oc.estimate_state(model, run, noise=0.05 * np.std(run.outputs))
+    monkeypatch.setattr(filtering, "SETTLING", 100)
+    apart = oc.estimate_state(model, run, noise=0.05 * np.std(run.outputs))
+    assert 0 < np.abs((merged.states - apart.states) / apart.std).max() < 0.5
 
 
 def test_the_export_is_the_linearisation_at_the_point(model):
