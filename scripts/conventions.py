@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
-from ocbook.tables.offline import globals_read
+from ocbook.tables.offline import MEASURED, globals_read
 from scripts import stage
 from scripts.claims import CHECK, is_claim, is_guard
 from scripts.execute import Run
-from scripts.pages import FENCED, LINK, Page, code_cells, contents, has_tag, is_folded
+from scripts.pages import FENCED, LINK, NEEDS, Page, code_cells, contents, has_tag, is_folded
 
 SITE_ONLY = re.compile(r"\{(?:cite[:\w]*|doc|glue[:\w]*|eval|func|class|meth|py:\w+|solution\S*)\}")
 INLINE_CODE = re.compile(r"(?<=[ (])`[^`\n]+`")
@@ -51,6 +51,7 @@ def in_source(page: Page) -> Iterator[str]:
         yield f"{exercise.strip()!r} needs a :label: on its next line."
     if prose.count(stage.SOLUTION) != len(re.findall(stage.EXERCISE, prose)):
         yield f"each exercise needs one paragraph that starts with {stage.SOLUTION}"
+    yield from _downloads_unannounced(page, prose)
     if page.is_notebook:
         parameters = [cell.source for cell in notebook.cells if has_tag(cell, "parameters")]
         if len(parameters) != 1 or f"{CHECK} = False" not in parameters[0]:
@@ -61,6 +62,17 @@ def in_source(page: Page) -> Iterator[str]:
         tagged = has_tag(cell, "hide-input") or has_tag(cell, "remove-input")
         if tagged or (BEHIND_THE_TEXT.search(cell.source) and not is_folded(cell)):
             yield f"fold {_named(cell.source)} with the option `jupyter: {{source_hidden: true}}`."
+
+
+def _downloads_unannounced(page: Page, prose: str) -> Iterator[str]:
+    code = "\n".join(cell.source for cell in code_cells(page.read()))
+    for data, (loader, *_) in MEASURED.items():
+        if f"{loader}(" not in code:
+            continue
+        if "download" not in prose.partition("\n## ")[0]:
+            yield f"say at its top that it downloads the {data}."
+        if not page.needs(data) or f'skip_if_offline("{data}")' not in code:
+            yield f'mark it {NEEDS.format(data)}, and call skip_if_offline("{data}").'
 
 
 def in_code(page: Page) -> Iterator[str]:

@@ -204,6 +204,13 @@ def test_a_fault_in_a_chapter_stops_the_build(write, source, said):
         (HEADER + cell("x = 1"), "parameters"),
         (START + "See {cite:t}`kalman1960`.", "cite"),
         (START + "See {eq}`eq-elsewhere`.", "eq-elsewhere"),
+        (START + "It downloads.\n\n" + cell("oc.load_plate('1')"), "skip_if_offline"),
+        (
+            START
+            + "<!-- needs the plates -->\n\n"
+            + cell('skip_if_offline("plates")\nload_plate()'),
+            "at its top",
+        ),
         (START + "See [this](gone.md).", "gone.md"),
         (START + ":::{exercise}\n:label: ex-a\n\nWhy?\n:::", "Solution"),
         (START + ":::{exercise}\nWhy?\n:::\n\n**Solution.** So.", "label"),
