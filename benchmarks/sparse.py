@@ -39,7 +39,7 @@ def trial(system: str, runs: int, every: int, noise: float, sensor: bool, seed: 
     equations = OTHERS[system][0] if system in OTHERS else oc.systems.EXAMPLES[system]
     train = thinned(equations.simulate(runs, seed=seed).with_noise(noise, seed=seed), every, sensor)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The sensors say too little|Forecasts miss")
+        warnings.filterwarnings("ignore", "The (other )?readings|Forecasts miss")
         model, seconds = timed(lambda: oc.fit_direct(train, progress=False))
     outcomes = {choice.decision: choice.outcome for choice in model.choices}
     return {
@@ -68,7 +68,7 @@ def jobs() -> Iterator[Row]:
 def guessed(runs: oc.Trajectories, every: int, sensor: bool) -> oc.Trajectories:
     """The runs with their states thinned and then guessed, however poorly."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The sensors say too little")
+        warnings.filterwarnings("ignore", "The other readings say too little")
         return oc.fill_states(thinned(runs, every, sensor))
 
 

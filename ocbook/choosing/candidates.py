@@ -11,7 +11,7 @@ from functools import cached_property, partial
 
 from ocbook.choosing.comparison import GOOD_ENOUGH
 from ocbook.choosing.cross_validation import Trial, best_trial
-from ocbook.choosing.gaps import report_misses
+from ocbook.choosing.gaps import report_few_readings, report_misses
 from ocbook.choosing.judge import Judge
 from ocbook.choosing.new_runs import drift
 from ocbook.choosing.pilot import piloted
@@ -169,4 +169,5 @@ def fit_automatically(task: Task) -> Model:
     if fold.doubts is not None:
         error = winner.errors(progress.judges[:1]).by_channel.mean()
         record += report_misses(task.everything, fold.doubts, error)
+        record += report_few_readings(task.everything, fold.doubts)
     return finished(replace(fold, choices=(*fold.choices, *record)), winner.final())[0]

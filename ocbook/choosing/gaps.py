@@ -8,9 +8,9 @@ from dataclasses import replace
 from itertools import compress
 
 import numpy as np
-import scipy
 
 from ocbook._base import Array, listed
+from ocbook.choosing.comparison import GOOD_ENOUGH
 from ocbook.choosing.guessing import MOST_READINGS, Bridge, around, evaluated, regression
 from ocbook.data.channels import Channels, mean_and_scale
 from ocbook.data.framing import Framing
@@ -21,6 +21,7 @@ from ocbook.fitting.samples import Samples
 from ocbook.models.choices import Choice
 
 DOUBTFUL = 0.25  # the error of a state's guesses, in its variances, that is worth a warning
+ENOUGH_TIMES = 10  # of readings in a run, which meet a cycle at most of its phases
 LASTING = 3  # samples, from which a gap or a stretch of readings counts as long
 
 
@@ -154,6 +155,34 @@ def report_misses(samples: Samples, doubts: Array, error: float) -> tuple[Choice
         stacklevel=4,
     )
     return (Choice(f"gaps in {guessed}", "not confirmed", reason),)
+
+
+def report_few_readings(samples: Samples, doubts: Array) -> tuple[Choice, ...]:
+    """Warn where the runs move in step through a swing that falls between all their readings.
+
+    No held-out reading can check a guess there, so validation looks sound however wrong it is.
+    """
+    windows = samples.windows
+    counts = np.bincount(windows.position)
+    z = samples.states.standardise(windows.x)
+    path = np.column_stack([np.bincount(windows.position, x) / counts for x in z.T])
+    unchecked = []
+    for j in np.flatnonzero(doubts > GOOD_ENOUGH):
+        read = np.unique(windows.position[~np.isnan(windows.measured[:, j])])
+        between = np.interp(np.arange(len(path)), read, path[read, j])
+        swing = np.average((path[:, j] - between) ** 2, weights=counts)
+        if len(read) < ENOUGH_TIMES and swing > DOUBTFUL:
+            unchecked.append(samples.states.names[j])
+    if not unchecked:
+        return ()
+    names = listed(tuple(unchecked))
+    reason = "The runs move in step, and their swings fall between the times of the readings"
+    warnings.warn(
+        f"The readings of {names} are too few. {reason}, so nothing checks the forecasts there. "
+        "Measure more often, or at other times in each run.",
+        stacklevel=4,
+    )
+    return (Choice(f"gaps in {names}", "not confirmed", reason),)
 
 
 def blurred(runs: Trajectories, doubts: Array | None, samples: Samples) -> Trajectories:

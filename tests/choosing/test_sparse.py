@@ -1,5 +1,6 @@
 """Fits from states that are sparse or noisy, judged against the states that were hidden."""
 
+import warnings
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ import ocbook as oc
 from benchmarks.other_systems import Equations
 from ocbook.choosing import simulator
 from ocbook.choosing.comparison import Errors
+from ocbook.choosing.gaps import report_few_readings
 from ocbook.choosing.simulation import with_simulator
 from ocbook.choosing.survey import linear
 from ocbook.choosing.task import Task
@@ -163,6 +165,16 @@ def test_a_flow_that_no_reading_checks_between_the_ends_does_not_silence_the_war
     with pytest.warns(UserWarning, match="too little about state"):
         model = oc.fit_dynamics(keeping(runs, np.arange(31)[:, None] % 30 == 0), oc.Polynomial(2))
     assert outcomes(model)["states"] == "paths of a fitted flow"
+
+
+@pytest.mark.parametrize("stagger", [0, 1])
+def test_runs_in_step_need_readings_at_more_than_a_few_times(stagger):
+    runs = oc.systems.Clock().simulate(30, seed=21).with_noise(0.05)
+    times = np.arange(101)[:, None] + stagger * np.arange(30)[:, None, None]
+    task = Task.of(keeping(runs, times % 30 == 0), None)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        report_few_readings(task.everything, task.doubts)
+    assert ["too few" in str(each.message) for each in caught] == ([] if stagger else [True])
 
 
 def test_a_search_judges_runs_whose_states_are_never_read_together():

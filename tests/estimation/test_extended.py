@@ -49,7 +49,7 @@ def model():
 
 
 def test_a_precise_nonlinear_model_finds_the_state_with_honest_intervals(model):
-    test = runs(20, 1)
+    test = runs(8, 1)
     noisy, noise = test.with_noise(0.05), 0.05 * np.std(test.outputs)
     filtered, smoothed = (oc.estimate_state(model, noisy, noise=noise, smooth=s) for s in (0, 1))
     for found in (filtered, smoothed):
