@@ -18,8 +18,6 @@ from ocbook.models.forecaster import Forecaster
 REACH = 64  # time scales of the slowest state: a longer forecast says only where it ends up
 FEW_RUNS = 16  # fewer than this are restarted along the way, since one forecast says little
 LATER_STARTS, MOST_STARTS, MOST_STEPS = 32, 500, 5000
-SMALL_GAIN = 0.95  # the margin however long the runs: a smaller gain is not worth any cost
-CHANCE = 0.16  # how often a candidate that is no better may win: one standard deviation
 BLOCKS = 16  # that few runs are cut into, to see how far their errors scatter
 
 
@@ -30,7 +28,7 @@ class Judge:
     Attributes:
         runs: What they are, in words, for the record.
         horizon: Samples to forecast. With 0, only the outputs at each start are judged.
-        margin: The share of a simpler candidate's error that a costlier one must get below.
+        time_scale: Of the slowest state, in samples.
         truth: The same samples with only the readings that count, if not all do.
         with_next_step: Whether the errors of the very next step count too, as further channels.
     """
@@ -38,25 +36,18 @@ class Judge:
     windows: Windows
     runs: str
     horizon: int
-    margin: float
     time_scale: float
     truth: Windows | None = None
     with_next_step: bool = False
 
     @classmethod
-    def of(cls, windows: Windows, runs: str, time_scale: float, directions: int = 1) -> Judge:
-        """A judge for a system whose slowest state has this time scale, in samples.
-
-        Each of ``directions`` uncorrelated components of the states is evidence of its own.
-        """
+    def of(cls, windows: Windows, runs: str, time_scale: float) -> Judge:
+        """A judge for a system whose slowest state has this time scale, in samples."""
         longest = windows.remaining[windows.firsts].max()
         few = FEW_RUNS // 4 if windows.framing.start else FEW_RUNS  # other starts are another task
         span = longest if len(windows.firsts) >= few else -(-2 * longest // 3)
         horizon = max(min(span, REACH * time_scale, MOST_STEPS), _gap(windows))
-        # Errors last a time scale, so by chance alone the ratio of two has an F distribution.
-        count = directions * len(windows.pairs) / time_scale
-        margin = min(SMALL_GAIN, scipy.special.fdtri(count, count, CHANCE))
-        return cls(windows, runs, int(horizon), margin, time_scale)
+        return cls(windows, runs, int(horizon), time_scale)
 
     def within(self, samples: float) -> Judge:
         """The same judge, looking no further ahead than this, or than the next reading."""

@@ -45,7 +45,7 @@ def noise_corrected(task: Task, samples: Samples, fit: Fit, rows: Array) -> Fit:
     corrections = [(f"instruments {lag} back", instrumented(lag)) for lag in lags]
     judge = task.inspector.within(2 * growth_time(task, corrections[0][1]))
     candidates = ("left as it is", fit.matrices), *corrections
-    found = task.best("possible bias from noise", candidates, judge, 1 if evident else judge.margin)
+    found = task.best("possible bias from noise", candidates, judge, clearly=not evident)
     if found.value is fit.matrices:
         return fit.then(fit.matrices, found.choice)
     return fit.then(found.value, replace(found.choice, outcome="corrected by instruments"))

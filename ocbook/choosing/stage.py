@@ -56,7 +56,7 @@ def fit_dictionary(task: Task, dictionary: Dictionary) -> Fit:
     if isinstance(dictionary, Neural):
         fit = _trained(task, dictionary)
     elif isinstance(dictionary, Compressed):
-        found = task.best("compression", _compressed(task, dictionary), task.judge, margin=1)
+        found = task.best("compression", _compressed(task, dictionary), task.judge, clearly=False)
         samples, filling = task.filled
         rows = with_successors(samples, draw_pairs(samples, INSTRUMENTED, task.generator()))
         fit = noise_corrected(task, samples, Fit(found.value, (*filling, found.choice)), rows)

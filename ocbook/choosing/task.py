@@ -184,8 +184,7 @@ class Task:
         samples = self.everything if runs is None else self.samples_of(runs)
         name = "training" if runs is None else "validation"
         slowest = self.everything.windows.time_scales.max()
-        directions = 1 if samples.basis is None else samples.state_width
-        return Judge.of(replace(samples.windows, lead=0), name, slowest, directions)
+        return Judge.of(replace(samples.windows, lead=0), name, slowest)
 
     def errors(self, matrices: Matrices) -> Errors:
         """The validation errors."""
@@ -196,12 +195,12 @@ class Task:
         decision: str,
         candidates: Iterable[tuple[str, Matrices]],
         judge: Judge,
-        margin: float | None = None,
+        clearly: bool = True,
     ) -> Selected[Matrices]:
-        """The first candidate, unless a later one beats it. With ``margin=1``, the least error."""
+        """The first candidate, unless a later one beats it. Without ``clearly``, the least error."""
 
         def error(matrices: Matrices) -> Errors | float:
             errors = judge.compared(self.everything.model(matrices))
-            return float(errors) if margin == 1 else errors
+            return errors if clearly else float(errors)
 
         return select(decision, candidates, error, judge.evidence)

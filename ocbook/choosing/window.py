@@ -22,6 +22,7 @@ from ocbook.data.framing import Framing
 from ocbook.data.matching import matched, require_trajectories
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
+from ocbook.fitting.samples import TYPICAL
 from ocbook.models.choices import Choice, Choices
 from ocbook.models.forecaster import Forecaster
 
@@ -63,8 +64,10 @@ def windowed(
     if options["free_window"]:
         measured = measured_stretches(train)
         ladder = _ladder(measured, validation, stride, start)
-        found, choice, _ = _best_window(measured, validation, ladder, stride, framing)
-        delays = found.model().delays
+        delays, choice = stride, Choice("window", f"delays={stride}", "No longer one would fit")
+        if len(ladder) > 1:
+            found, choice, _ = _best_window(measured, validation, ladder, stride, framing)
+            delays = found.folds[0].everything.windows.delays
         choices += (choice,)
         train, validation = long_enough(delays, train, validation)
     task = _task(train, validation, delays, stride, framing)
@@ -97,7 +100,8 @@ def report_short_window(
     """
     if task.free_window or not (task.automatic and (always or model.input_names)):
         return model
-    validation = None if task.held_out else task.validation
+    train = _sample(train)
+    validation = None if task.held_out else task.validation and _sample(task.validation)
     longer = [
         delays
         for delays in _ladder(train, validation, 1, model.framing.start or None)
@@ -120,6 +124,12 @@ def report_short_window(
         stacklevel=3,
     )
     return replace(model, choices=Choices((*model.choices, Choice("window", "too short", reason))))
+
+
+def _sample(runs: Trajectories) -> Trajectories:
+    """The first few thousand samples, which are enough to show a large gain."""
+    before = np.cumsum(runs.lengths) - runs.lengths
+    return runs[before < TYPICAL].between(0, TYPICAL)
 
 
 def _task(
