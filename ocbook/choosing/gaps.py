@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import compress
 
 import numpy as np
+import scipy
 
 from ocbook._base import Array, listed
 from ocbook.choosing.comparison import GOOD_ENOUGH
