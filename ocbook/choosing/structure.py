@@ -5,14 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ocbook.choosing.checks import require_room
-from ocbook.choosing.trials import Candidate, Trials
+from ocbook.choosing.trials import FINAL, HOPELESS, Candidate, Trials
 from ocbook.dictionaries import Polynomial, describe
-from ocbook.fitting.guesses import Form, on_window, with_cubes, with_hidden_states, with_units
+from ocbook.fitting.guesses import (
+    MOST_FREE,
+    Form,
+    on_window,
+    with_cubes,
+    with_hidden_states,
+    with_units,
+)
 from ocbook.fitting.law_fit import LawFit
 from ocbook.fitting.record import Record
 from ocbook.fitting.subspace import Subspace
@@ -73,9 +81,8 @@ class Structures:
             return leader
         if not network.errors.beats(leader.errors):
             return leader
-        base = self._linear_of(network.fits[0].model.hidden, self._integrators(network))
-        cubic = self._cubic(base, network) if hidden is None else ()
-        return self._widened(self._best([*cubic, network]))
+        cubics = self._cubics(network, orders) if hidden is None else ()
+        return self._widened(self._best(chain(cubics, [network])))
 
     def _network(self, linear: Candidate, orders: list[int]) -> Candidate | None:
         """The best law with tanh units. Its order rises for as long as that pays.
@@ -90,7 +97,7 @@ class Structures:
             for integrators in kinds:
                 found = self._with_units(self._linear_of(order, integrators), leader)
                 leader = self._best([leader, *found]) if leader else next(found, None)
-            if leader is None or leader is previous:
+            if leader is None or (leader is previous and order >= min(known, MOST_FREE)):
                 break
             kinds = [self._integrators(leader)]
         return leader
@@ -188,20 +195,30 @@ class Structures:
 
     def _widened(self, leader: Candidate) -> Candidate:
         """With twice the units, for as long as that pays."""
+        if len(self._record.x) > FINAL and leader.fits[0].law.rate.layers:
+            # The winner sees five times as much of so long a record, so a tie goes to more units.
+            return self._best([*self._with_units(leader, leader), leader])
         while leader.fits[0].law.rate.layers:
             previous, leader = leader, self._best([leader, *self._with_units(leader, leader)])
             if leader is previous:
                 break
         return leader
 
-    def _cubic(self, base: Candidate, rival: Candidate) -> Iterator[Candidate]:
-        """That linear law with a cubic of all its states, or else of the measured ones."""
-        for seen in base.fits[0].law.moved, self._record.x.shape[1]:
-            weights = base.fits[0].count + base.fits[0].law.moved * Polynomial(3).size(seen)
-            if weights <= self._most_weights // 3:
-                fits = (self.trials.shot(with_cubes(fit, seen), 2) for fit in base.fits)
-                yield self._candidate(f"cubic, {_form_of(base)}", fits, rival)
+    def _cubics(self, network: Candidate, orders: list[int]) -> Iterator[Candidate]:
+        """Cubics of all the states from the network's order up, while they come near its error."""
+        n, integrators = self._record.x.shape[1], self._integrators(network)
+        for order in (each for each in orders if each >= network.fits[0].model.hidden):
+            if (n + order) * Polynomial(3).size(n + order) > self._most_weights // 3:
                 return
+            base = self._linear_of(order, integrators)
+            fits = (self.trials.shot(with_cubes(fit), 2) for fit in base.fits)
+            cubic = self._candidate(f"cubic, {_form_of(base)}", fits, network)
+            if (
+                len(cubic.fits) < len(base.fits)
+                or cubic.errors.mean > HOPELESS * network.errors.mean
+            ):
+                return
+            yield cubic
 
 
 def _form_of(candidate: Candidate) -> str:

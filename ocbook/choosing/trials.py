@@ -19,6 +19,8 @@ FOLDS, MOST_BLOCKS = 5, 20
 TIME_SCALES, STEPS = 4, 160
 TRIAL, FINAL = 6000, 30_000  # samples in the stretches of a candidate, and of the winner
 STRESS, WILD = 1.5, 100  # inputs this much stronger must not drive a state this many deviations
+FLOOR = 0.05  # under each block's error, as a share of the mean error
+STUCK = 4  # times the closest fit's error, beyond which a fit has no vote
 HOPELESS = 2  # times a rival's error, at which the remaining folds are not worth fitting
 
 
@@ -39,7 +41,7 @@ class Candidate:
     @cached_property
     def errors(self) -> Errors:
         """Those of all the folds."""
-        return _summed(self.parts)
+        return _typical(self.parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +107,7 @@ class Trials:
         source = "validation" if self.validation else "held-out"
         if not (self.validation or self.folds[0].held.any()):
             source = "training"
-        return f"Error over {self.span} samples of the {source} runs, for {len(self.folds)} fits"
+        return f"Typical error over {self.span} samples of the {source} runs, for {len(self.folds)} fits"
 
     @cached_property
     def _starts(self) -> Array:
@@ -118,9 +120,9 @@ class Trials:
         for fit in fits:
             found.append(fit)
             parts.append(self.errors(fit))
-            error = float(_summed(parts))
+            error = float(_typical(parts))
             enough = len(parts) > 1 or error == np.inf
-            if rival and enough and error > HOPELESS * float(_summed(rival.parts[: len(parts)])):
+            if rival and enough and error > HOPELESS * float(_typical(rival.parts[: len(parts)])):
                 return Candidate(name, found, parts + rival.parts[len(parts) :])
         return Candidate(name, found, parts)
 
@@ -148,7 +150,7 @@ class Trials:
 
     def shot(self, fit: LawFit, rounds: int) -> LawFit:
         """A fit after some rounds of shooting, at the cost of a trial."""
-        return refined(fit, self.horizon, TRIAL, rounds)
+        return refined(fit, min(self.horizon, TRIAL // FOLDS), TRIAL, rounds)
 
     def carried_over(self, candidate: Candidate, record: Record) -> list[LawFit]:
         """Its fits to this record, with nothing held out, the closest first."""
@@ -160,12 +162,41 @@ class Trials:
     def refitted(self, candidate: Candidate) -> LawFit:
         """The fit to the whole record. Each fold's fit is one start."""
         fits = self.carried_over(candidate, self.record)
-        if not candidate.again:
-            fits.insert(0, refined(fits[0], self.horizon, FINAL, 10))
+        close = [fit for fit in fits if fit.error <= STUCK * fits[0].error]
+        if len(close) > 2:
+            fits.insert(0, self._central(close))
+        elif not candidate.again:
+            fits.insert(0, refined(fits[0], self.horizon, FINAL, 12))
         sound = (fit for fit in (*fits, *candidate.fits) if float(self.errors(fit)) < np.inf)
         return next(sound, fits[0])
 
+    def _central(self, fits: list[LawFit]) -> LawFit:
+        """The fit that is nearest to their median under new inputs: the record's, reversed.
 
-def _summed(parts: list[Errors]) -> Errors:
+        Fits that are equally close to a short record differ widely off it, and the closest is no
+        likelier to be right than the others.
+        """
+        starts = self.record.starts(self.span, FOLDS, self.history)
+        v = self.record.stretches(starts, self.span).v[::-1]
+        with np.errstate(all="ignore"):
+            paths = [fit.law.simulate(fit.belief(starts)[0], v) for fit in fits]
+            x = np.nan_to_num(np.array(paths)[..., : self.record.x.shape[1]], nan=WILD)
+            distances = np.mean((x - np.median(x, axis=0)) ** 2, axis=(1, 2, 3))
+        return fits[distances.argmin()]
+
+
+def _typical(parts: list[Errors]) -> Errors:
+    """The folds' errors, rescaled so that their mean is the geometric one over blocks.
+
+    One block may hold a regime that its fold never saw. Like a channel that no candidate can
+    forecast, it must not hide a gain in all the others. The floor still makes a wild one costly.
+    """
     squares = np.sum([part.squares for part in parts], axis=0)
-    return Errors(squares, np.sum([part.counts for part in parts], axis=0))
+    counts = np.sum([part.counts for part in parts], axis=0)
+    if not np.isfinite(squares).all():
+        return Errors(np.where(counts, np.inf, 0), counts)
+    shares = counts / np.maximum(counts.sum(axis=0), 1)
+    means = squares / np.maximum(counts, 1)
+    logs = np.log(means + FLOOR * np.sum(shares * means, axis=0) + 1e-300)
+    typical = np.sum(shares * logs, axis=0)
+    return Errors(counts * np.exp(typical) * (1 + logs - typical), counts)

@@ -182,8 +182,9 @@ def with_units(fit: LawFit, units: int, generator: np.random.Generator) -> LawFi
     return fit
 
 
-def with_cubes(fit: LawFit, seen: int) -> LawFit:
-    """A linear law, with the squares and cubes of its first ``seen`` states as further terms."""
+def with_cubes(fit: LawFit) -> LawFit:
+    """A linear law, with the squares and cubes of its states as further terms."""
+    seen = fit.law.moved
     phi = Polynomial(3).build(np.outer([-1, 1], np.ones(seen)))
 
     def with_more(terms: Terms, is_width: bool) -> Terms:

@@ -18,7 +18,7 @@ from ocbook.fitting.stretches import Stretches, sensitivities
 MOST_ENTRIES = 2**24  # of the derivatives that one step holds
 ROUND = 12  # steps, after which the observer and the sizes of the errors are measured again
 LASTING = 3  # prior deviations that a mode costs if it outlasts a stretch undamped
-GAIN = 0.95  # a round that leaves more than this share of the error is the last
+GAIN = 0.97  # a round that leaves more than this share of the error is the last
 PATIENCE, SMALL_GAIN = 3, 0.985  # the same for so many steps of a round
 
 
