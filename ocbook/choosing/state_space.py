@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from ocbook._base import require_count
 from ocbook.choosing.comparison import GOOD_ENOUGH, select
+from ocbook.choosing.drift import without_drift
 from ocbook.choosing.gaps import blurred, report_doubts
 from ocbook.choosing.inputs import report_inputs, with_feedthrough
 from ocbook.choosing.simulation import best_model, small_network
@@ -166,7 +167,9 @@ def _chosen(
     if dictionary is not None:
         found = structures.of_dictionary(dictionary, task.free_window)
     elif history > 1:
-        found = structures.of_hidden(hidden)
+        structures, drift = without_drift(structures, hidden)
+        notes += (drift,) if drift else ()
+        trials, found = structures.trials, structures.of_hidden(hidden)
     else:
         found = structures.of_measured()
         held = replace(task, everything=record.samples).holding_out()

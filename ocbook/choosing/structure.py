@@ -73,10 +73,7 @@ class Structures:
 
     def of_hidden(self, hidden: int | None) -> Candidate:
         """The best law with so many hidden states, or with any number."""
-        most = min(self._subspace(record).most_hidden for record in self.trials.folds)
-        orders = [each for each in ORDERS if self._is_affordable(each) or not each]
-        orders = sorted({min(each, most) for each in (orders if hidden is None else [hidden])})
-        leader = self._linear(orders)
+        leader, orders = self.linear(hidden), self._orders(hidden)
         if float(leader.errors) <= PERFECT or not (network := self._network(leader, orders)):
             return leader
         if not network.errors.beats(leader.errors):
@@ -84,23 +81,35 @@ class Structures:
         cubics = self._cubics(network, orders) if hidden is None else ()
         return self._widened(self._best(chain(cubics, [network])))
 
+    def _orders(self, hidden: int | None) -> list[int]:
+        most = min(self._subspace(record).most_hidden for record in self.trials.folds)
+        orders = [each for each in ORDERS if self._is_affordable(each) or not each]
+        return sorted({min(each, most) for each in (orders if hidden is None else [hidden])})
+
     def _network(self, linear: Candidate, orders: list[int]) -> Candidate | None:
         """The best law with tanh units. Its order rises for as long as that pays.
 
         The errors of a linear law hide the weaker states, so its order is only a place to begin.
         """
-        known = linear.fits[0].model.hidden
-        lowest = min(max(known, 1), FIRST_ORDER, orders[-1])
-        kinds, leader = sorted({self._slowest(linear), ()}, reverse=True), None
-        for order in (each for each in orders if each >= lowest):
+        n, known = self._record.x.shape[1], linear.fits[0].model.hidden
+        order = min(max(known, 1), FIRST_ORDER)
+        order = min(orders, key=lambda each: abs(each - order))
+        kinds, leader = sorted({self.lasting(linear), ()}, reverse=True), None
+        while True:
             previous = leader
             for integrators in kinds:
                 found = self._with_units(self._linear_of(order, integrators), leader)
                 leader = self._best([leader, *found]) if leader else next(found, None)
-            if leader is None or (leader is previous and order >= min(known, MOST_FREE)):
-                break
-            kinds = [self._integrators(leader)]
-        return leader
+            if leader is None:
+                return None
+            kinds, higher = [self._integrators(leader)], [each for each in orders if each > order]
+            pays = leader is not previous and leader.errors.beats(self._linear_of(order).errors)
+            if pays and higher and n + higher[0] <= 2 * MOST_FREE:
+                order = higher[0]
+            elif order < known <= MOST_FREE - n:  # dead time gains nothing until it all fits in
+                order = known
+            else:
+                return leader
 
     @property
     def _record(self) -> Record:
@@ -163,17 +172,22 @@ class Structures:
         )
 
     def _linear_of(self, hidden: int, integrators: tuple[int, ...] = ()) -> Candidate:
-        """The first guess of this order, or the same after shooting if that beats it."""
-        guess = self._hidden(hidden, integrators)
-        return self._best([guess, *self._shot(guess, MOST_SHOT)])
+        """The first guess of this order, or the same after shooting.
 
-    def _linear(self, orders: list[int]) -> Candidate:
+        Shooting a short record can fit its disturbances, so there it must win clearly.
+        """
+        guess = self._hidden(hidden, integrators)
+        both = [guess, *self._shot(guess, MOST_SHOT)]
+        return self._best(reversed(both) if len(self._record.x) > FINAL else both)
+
+    def linear(self, hidden: int | None) -> Candidate:
         """The best linear law. Shooting takes the low orders, and that of the best first guess."""
+        orders = self._orders(hidden)
         known = self._best(map(self._hidden, orders)).fits[0].model.hidden
         low = [each for each in orders if each <= min(known, FIRST_ORDER)]
         return self._best(map(self._linear_of, sorted({*low, known})))
 
-    def _slowest(self, linear: Candidate) -> tuple[int, ...]:
+    def lasting(self, linear: Candidate) -> tuple[int, ...]:
         """One state for each mode of a linear law that may be an integrator."""
         windows = self._record.windows
         lasting = np.sum(np.abs(linear.fits[0].poles - 1) < LASTING / windows.remaining.max())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -76,6 +76,18 @@ def feedthrough(record: Record, depth: int) -> Array:
     weights = _solved(np.hstack([record.v[rows], _past(record, rows, depth)]), record.x[rows])
     inputs = record.samples.inputs
     return weights[: len(inputs)].T * record.channels.scale[:, None] / inputs.scale
+
+
+def without_trend(record: Record, depth: int) -> Record:
+    """The record less the straight line in time that the last inputs leave unexplained."""
+    windows, rows = record.windows, _with_past(record, depth)
+    time = (windows.position - windows.remaining)[:, None] / len(windows.x)
+    inputs = _block(record.v, rows - depth, depth + 1)
+    regressors = np.hstack([time[rows], inputs, record.codes[rows], np.ones((len(rows), 1))])
+    line = time * _solved(regressors, windows.x[rows])[0]
+    y = windows.y - line if record.stand_in else windows.y
+    windows = replace(windows, x=windows.x - line, y=y, readings=windows.measured - line)
+    return replace(record, samples=replace(record.samples, windows=windows))
 
 
 def _with_past(record: Record, depth: int) -> Array:

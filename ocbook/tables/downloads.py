@@ -6,15 +6,15 @@ import os
 from pathlib import Path
 
 
-def published_file(address: str, sha256: str) -> Path:
+def published_file(address: str, sha256: str, name: str = "") -> Path:
     """Where the file at this address lies, after downloading it if need be.
 
     If the environment variable ``OCBOOK_DATA`` is set, the file must be in the folder that it
-    names, or one folder further down.
+    names, or one folder further down. It keeps the address's name, unless another is given.
     """
     import pooch
 
-    name = address.rpartition("/")[2]
+    name = name or address.rpartition("/")[2]
     if folder := os.environ.get("OCBOOK_DATA"):
         # The folder is the user's, so nothing in it is replaced by a download.
         home = Path(folder).expanduser()
