@@ -62,8 +62,6 @@ def _rival(task: Task, dictionaries: Sequence[Dictionary | None]) -> Model:
 
 def cleaned(task: Task, shot: Simulator, rival: Errors) -> Task:
     """The task with every run's states replaced by its path, if the flow beat its rival."""
-    if task.everything.windows.delays > 1 and task.doubts is None:
-        return task  # a window of paths lacks the noise that real ones have, so a fit amplifies it
     paths, better = shot.paths, shot.errors.beats(rival)
     outcome = "paths of a fitted flow" if better else "not cleaned"
     task = replace(task, choices=(*task.choices, Choice("states", outcome, shot.reason(rival))))

@@ -69,7 +69,7 @@ def sums_over_futures(task: Task, count: int) -> Fit | str:
         return "They advance by one sample at a time"
     if untested(task.everything).any():
         return "An output was not read wherever the states go"
-    rows = draw_pairs(samples, TYPICAL, task.generator())
+    rows = draw_pairs(samples, TYPICAL // 2, task.generator())
     bounded = not task.grows if task.stable is None else task.stable
     with threadpool_limits(1, "blas"):
         matrices = fit_futures(samples, task.simulator.law, rows, count, bounded)

@@ -36,7 +36,7 @@ from ocbook.models.forecaster import Forecaster
 from ocbook.models.state_space import StateSpaceModel
 
 STEPS = 45  # of Marquardt's, in three rounds
-BEHIND = 10  # times the other's error, at which a choice of coordinates is dropped after a round
+BEHIND = 10  # times the other's error, at which an attempt is given up after a round
 MOST_UNKNOWNS = 10**6  # beyond this, cleaning every run would take minutes
 AT_NOISE = 1.2  # an error this many times the noise's variance leaves nothing to gain
 KNEE = 0.3  # noise hides how near zero a state comes, so the knee lies inside it
@@ -104,7 +104,8 @@ def obstacle(task: Task) -> str:
 def best_simulator(task: Task, judge: Judge, rival: Forecaster | None = None) -> Simulator | None:
     """The flow fitted to single steps, or where noise or guesses hamper that, a shot one.
 
-    There is none if too few steps were read, and shooting would add nothing to ``rival``.
+    There is none if too few steps were read and shooting would add nothing to ``rival``, or if a
+    window already serves to average the noise.
     """
     import scipy.linalg  # noqa: F401  (a library's threads can be limited only once it is loaded)
 
@@ -114,10 +115,14 @@ def best_simulator(task: Task, judge: Judge, rival: Forecaster | None = None) ->
         if rival is not None and is_read(windows, windows.pairs, 1).mean() < ENOUGH_READ:
             return shoot(task, judge, rival)
         found = stepwise(task, judge)
-        noisy = state_variance(found.model, windows, TYPICAL).any()
-        precise = found.errors.by_channel[: len(task.samples.states)].max() <= GOOD_ENOUGH
-        if precise or not (noisy or task.doubts is not None):
+        if found.errors.by_channel[: len(task.samples.states)].max() <= GOOD_ENOUGH:
             return found
+        if task.doubts is None:
+            if not state_variance(found.model, windows, TYPICAL // 4).any():
+                return found
+            # Windows of paths would lack the noise that real ones have, and a fit would amplify it.
+            if task.samples.windows.delays > 1 and rival is not None:
+                return None
         shot = shoot(task, judge, rival or found.model)
     return found if shot is None or shot.judge.compared(found.model).beats(shot.errors) else shot
 
@@ -155,7 +160,8 @@ def shoot(task: Task, judge: Judge, rival: Forecaster) -> Simulator | None:
         return None
     knees, generator = _knees(samples, KNEE), task.generator()
     attempts = [None] if knees is None else [knees, None]
-    if task.doubts is not None:  # poor guesses can trap an attempt
+    # Poor guesses can trap an attempt, and so can noise near zero, which logarithms magnify.
+    if task.doubts is not None or knees is not None:
         attempts.append(knees)
     shots: list[Simulator] = []
     for coordinates in attempts:
@@ -166,7 +172,7 @@ def shoot(task: Task, judge: Judge, rival: Forecaster) -> Simulator | None:
             if shot.is_at_noise(theirs):
                 return None
             losses = losses + 1 if float(theirs) < float(shot.errors) else 0
-            if losses == 2:
+            if losses == 2 or BEHIND * float(theirs) < float(shot.errors):
                 break
         best = min(shots, key=lambda shot: float(shot.errors))
         if best.is_at_noise(best.errors, GOOD_ENOUGH):
