@@ -11,9 +11,9 @@ import numpy as np
 
 from ocbook._base import Array, Result, require_count
 from ocbook.analysis.calibration import Calibration, origin_of, runs_needed
-from ocbook.analysis.coordinates import logged
 from ocbook.analysis.horizon import forecasts_and_truth
 from ocbook.analysis.scores import windows_to_judge
+from ocbook.analysis.units import logged
 from ocbook.data.trajectories import Trajectories
 from ocbook.models.forecaster import Forecaster
 from ocbook.models.results import Forecast

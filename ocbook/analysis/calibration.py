@@ -9,14 +9,13 @@ import scipy
 
 from ocbook._base import Array
 from ocbook.analysis.horizon import forecasts_and_truth, measured
+from ocbook.analysis.origins import Estimated, Origin, age_groups
 from ocbook.analysis.widths import Trials, Widths
 from ocbook.data.subsets import at_random
 from ocbook.data.windows import Windows
 from ocbook.dictionaries import Functions, Futures
-from ocbook.models.covariances import age_groups
 from ocbook.models.forecaster import DIVERGED, Forecaster
 from ocbook.models.koopman import Model
-from ocbook.models.results import Estimated, Origin
 
 MOST_STARTS, MOST_VALUES = 1000, 2**20  # early, and as many later: more are steadier, and slower
 GROUP = 30  # starts that a later group should have: smaller ones widen every band by chance

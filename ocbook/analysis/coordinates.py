@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from types import UnionType
 
@@ -62,20 +61,6 @@ class Standardised:
             np.column_stack([weights, left[:, -1] - weights @ self.mean]),
             right * np.append(self.scale, 1) + right[:, -1:] * np.append(self.mean, 0),
         )
-
-
-def logged(model: Forecaster, values: Array, names: Sequence[str]) -> Array:
-    """(..., channels) values in the model's units. One with no logarithm becomes very negative."""
-    if not (logs := model.framing.logs):
-        return values
-    floor = [1e-300 if logs.get(name) == 0 else -np.inf for name in names]
-    return model.framing.logged(np.maximum(values, floor), names)
-
-
-def log_slopes(model: Forecaster, values: Array, names: Sequence[str]) -> Array:
-    """The user's units per unit of the model's, at these values in the user's units."""
-    knees = np.array([model.framing.logs.get(name, np.nan) for name in names])
-    return np.where(np.isnan(knees), 1, np.hypot(values, knees))
 
 
 def lacking_errors(model: Forecaster) -> tuple[str, ...]:

@@ -12,10 +12,11 @@ import scipy
 
 from ocbook._base import Array, listed
 from ocbook.choosing.comparison import GOOD_ENOUGH
+from ocbook.choosing.folds import joined
 from ocbook.choosing.guessing import MOST_READINGS, Bridge, around, evaluated, regression
 from ocbook.data.channels import Channels, mean_and_scale
 from ocbook.data.framing import Framing
-from ocbook.data.matching import joined, require_trajectories
+from ocbook.data.matching import require_trajectories
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
 from ocbook.fitting.samples import Samples

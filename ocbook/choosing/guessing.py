@@ -19,7 +19,7 @@ from ocbook.data.channels import mean_and_scale
 from ocbook.data.subsets import at_random
 from ocbook.data.windows import Windows, bridged, chunks
 from ocbook.dictionaries import Features, Polynomial, Radial
-from ocbook.dictionaries.scaling import soft_exp, soft_log
+from ocbook.dictionaries.law import soft_exp, soft_log
 from ocbook.fitting.flow import knees_of
 from ocbook.fitting.samples import LEAPS_PER_TIME_SCALE
 from ocbook.models.choices import Choice

@@ -9,7 +9,7 @@ import numpy as np
 
 from ocbook._base import Array
 from ocbook.data.windows import Windows
-from ocbook.dictionaries.scaling import soft_exp, soft_log
+from ocbook.dictionaries.law import soft_exp, soft_log
 from ocbook.fitting.batches import HORIZON
 from ocbook.fitting.flow import without_window
 from ocbook.fitting.samples import Samples

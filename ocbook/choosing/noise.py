@@ -14,8 +14,8 @@ from ocbook._base import Array
 from ocbook.choosing.growth import growth_time
 from ocbook.choosing.residuals import FEW, SIGNIFICANT, Residuals
 from ocbook.choosing.task import Fit, Task
-from ocbook.fitting.least_squares import lifted, solve
-from ocbook.fitting.samples import TYPICAL, Matrices, Samples
+from ocbook.fitting.instruments import instrumented
+from ocbook.fitting.samples import TYPICAL, Samples
 
 FURTHER = (3, 9, 27)  # samples by which instruments are moved back, for noise that lasts
 
@@ -38,11 +38,10 @@ def noise_corrected(task: Task, samples: Samples, fit: Fit, rows: Array) -> Fit:
     if not lags:
         return fit
 
-    def instrumented(lag: int) -> Matrices:
-        features = fit.matrices.features
-        return solve(samples, features, lifted(samples, features, rows, lag))
-
-    corrections = [(f"instruments {lag} back", instrumented(lag)) for lag in lags]
+    features = fit.matrices.features
+    corrections = [
+        (f"instruments {lag} back", instrumented(samples, features, rows, lag)) for lag in lags
+    ]
     judge = task.inspector.within(2 * growth_time(task, corrections[0][1]))
     candidates = ("left as it is", fit.matrices), *corrections
     found = task.best("possible bias from noise", candidates, judge, clearly=not evident)

@@ -12,9 +12,9 @@ from dataclasses import replace
 import numpy as np
 
 from ocbook._base import Array, listed
+from ocbook.choosing.folds import joined
 from ocbook.choosing.outliers import error_codes, suspects, wild
 from ocbook.choosing.saturation import clipped, limits
-from ocbook.data.matching import joined
 from ocbook.data.trajectories import Trajectories
 from ocbook.estimation.alarms import SensorWarning
 from ocbook.models.choices import Choice

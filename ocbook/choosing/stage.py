@@ -24,7 +24,8 @@ from ocbook.fitting.averaging import averaged
 from ocbook.fitting.batches import draw_pairs, with_successors
 from ocbook.fitting.compression import compress
 from ocbook.fitting.constraints import causal, resting
-from ocbook.fitting.least_squares import lifted, moved, solve
+from ocbook.fitting.least_squares import lifted, solve
+from ocbook.fitting.refitting import moved
 from ocbook.fitting.samples import TYPICAL, Matrices, Samples
 from ocbook.fitting.thinning import per_sample, thinned
 from ocbook.models.choices import Choice, Choices

@@ -11,11 +11,11 @@ import numpy as np
 from ocbook._base import Array, require_count
 from ocbook.choosing.checks import fewest_readings, require_steps
 from ocbook.choosing.comparison import GOOD_ENOUGH, Errors, Selected, select  # noqa: F401
+from ocbook.choosing.folds import folded
 from ocbook.choosing.gaps import completed, with_gaps_filled
 from ocbook.choosing.judge import MOST_STEPS, Judge
 from ocbook.data.framing import Framing
 from ocbook.data.matching import matched, require_trajectories
-from ocbook.data.splitting import folded
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
 from ocbook.fitting.samples import Matrices, Samples

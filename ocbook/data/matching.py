@@ -7,27 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ocbook.data.conditions import values_of
 from ocbook.data.labels import order_of
 from ocbook.data.trajectories import Trajectories
-
-
-def joined(first: Trajectories, second: Trajectories) -> Trajectories:
-    """The runs of both, which have the same channels, in order."""
-    both = first, second
-    per_run = "states", "outputs", "inputs", "run_names", "start_times"
-    changes = {name: getattr(first, name) + getattr(second, name) for name in per_run}
-    if first.readings or second.readings:
-        changes["readings"] = [x for part in both for x in part.readings or part.states]
-    if first.output_names != second.output_names:
-        unread = (np.full((length, len(first.output_names)), np.nan) for length in second.lengths)
-        changes["outputs"] = (*first.outputs, *unread)
-    conditions = {
-        name: values + more
-        for name, values in first.conditions.items()
-        if (more := values_of(second.conditions, name))
-    }
-    return replace(first, conditions=conditions, **changes)
 
 
 def require_trajectories(name: str, data: object) -> None:

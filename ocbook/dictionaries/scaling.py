@@ -13,16 +13,6 @@ MOST_COORDINATES = 32
 WARP_KNOTS = 16
 
 
-def soft_log(x: Array, knees: Array | None) -> Array:
-    """knee · asinh(x / knee), which is x below the knee and logarithmic above it."""
-    return x if knees is None else knees * np.arcsinh(x / knees)
-
-
-def soft_exp(z: Array, knees: Array | None) -> Array:
-    """The inverse of ``soft_log``."""
-    return z if knees is None else knees * np.sinh(z / knees)
-
-
 @dataclass(frozen=True, eq=False)
 class Scaling(Immutable):
     """z = (window − mean) · projection, followed by a smooth quantile warp of each entry of z.

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocbook._base import Array, listed
-from ocbook.analysis.coordinates import Stepping, log_slopes
+from ocbook.analysis.coordinates import Stepping
+from ocbook.analysis.units import log_slopes
 from ocbook.data.arrays import as_floats
 from ocbook.data.channels import Channels
 from ocbook.data.labels import by_name

@@ -11,7 +11,8 @@ import scipy
 from numpy.typing import ArrayLike
 
 from ocbook._base import Array
-from ocbook.analysis.coordinates import Standardised, Stepping, log_slopes, require_model
+from ocbook.analysis.coordinates import Standardised, Stepping, require_model
+from ocbook.analysis.units import log_slopes
 from ocbook.estimation.arguments import as_deviation
 from ocbook.models.covariances import Covariances
 from ocbook.models.koopman import Model

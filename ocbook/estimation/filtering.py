@@ -9,11 +9,11 @@ from math import isnan
 import numpy as np
 
 from ocbook._base import Array
-from ocbook.analysis.coordinates import logged
+from ocbook.analysis.origins import age_groups
+from ocbook.analysis.units import logged
 from ocbook.estimation.alarms import Watch
 from ocbook.estimation.dynamics import Dynamics, Extended
 from ocbook.estimation.kalman import Kalman
-from ocbook.models.covariances import age_groups
 
 TRIFLE = 1e-3  # in deviations: a smaller innovation is no fault, however exact the model
 SETTLING = 50  # samples, in which a belief that has fallen behind may still prove right

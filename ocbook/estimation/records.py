@@ -10,10 +10,10 @@ import numpy as np
 
 from ocbook._base import Array
 from ocbook.analysis.horizon import measured
+from ocbook.analysis.origins import Estimated
 from ocbook.data.windows import Windows
 from ocbook.estimation.dynamics import Dynamics, Linear
 from ocbook.estimation.filtering import Estimator
-from ocbook.models.results import Estimated
 
 Filters = list[tuple[list[int], Estimator]]  # each as it ended, with the runs that it followed
 

@@ -13,10 +13,10 @@ import numpy as np
 
 from ocbook._base import Array
 from ocbook.analysis.coordinates import Stepping
+from ocbook.analysis.origins import age_groups
 from ocbook.data.subsets import at_random
 from ocbook.data.windows import Windows
 from ocbook.estimation.kalman import triangular
-from ocbook.models.covariances import age_groups
 from ocbook.models.koopman import Model
 
 NEIGHBOURS = 256  # windows that show the sensor's noise: the work grows with their square

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocbook._base import Array, Result, require_count
-from ocbook.analysis.coordinates import logged, require_model
+from ocbook.analysis.coordinates import require_model
+from ocbook.analysis.units import logged
 from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
 from ocbook.estimation.alarms import SensorWarning

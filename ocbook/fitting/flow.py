@@ -12,9 +12,8 @@ import numpy as np
 from ocbook._base import Array
 from ocbook.data.channels import mean_and_scale
 from ocbook.data.windows import Windows
-from ocbook.dictionaries.law import Law
+from ocbook.dictionaries.law import Law, soft_log
 from ocbook.dictionaries.radial import spread_out
-from ocbook.dictionaries.scaling import soft_log
 from ocbook.dictionaries.terms import Terms
 from ocbook.fitting.batches import draw_pairs
 from ocbook.fitting.marquardt import BENDS, Normal, marquardt, normal_equations

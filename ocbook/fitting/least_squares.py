@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -12,11 +11,8 @@ import scipy
 from ocbook._base import Array
 from ocbook.dictionaries import Features
 from ocbook.fitting.samples import Matrices, Samples
-from ocbook.models.koopman import Model
 
-Linear = TypeVar("Linear", Matrices, Model)
 RANK_TOLERANCE = 1e-11
-STRONG = 5  # instruments must predict a direction this many times better than chance
 CHUNK = 2048
 
 
@@ -28,62 +24,40 @@ class Chunk(NamedTuple):
     u: Array
     y: Array
     paired: Array
-    instruments: Array | None = None
 
 
 def solve(samples: Samples, features: tuple[Features, ...], chunks: Iterable[Chunk]) -> Matrices:
     """min ‖later − K now − B u‖ and min ‖y − W_h now‖, skipping missed readings."""
-    size = samples.width + sum(map(len, features[len(samples.fixed.features) :]))
-    rows = samples.windows.stride * len(samples.outputs)
-    # Outputs that miss no readings can share one regression.
-    groups = np.arange(rows)[:, None] if np.isnan(samples.windows.y).any() else [np.arange(rows)]
     dynamics = Regression()
-    readouts = [(group, Regression()) for group in groups if len(group)]
-    for now, later, u, y, paired, instruments in chunks:
-        dynamics.add(np.hstack([now, u]) if u.size else now, later, paired, instruments)
-        for group, regression in readouts:
-            regression.add(now, y[:, group], ~np.isnan(y[:, group].sum(axis=1)))
+    readout = Readout(samples)
+    for chunk in chunks:
+        regressors = np.hstack([chunk.now, chunk.u]) if chunk.u.size else chunk.now
+        dynamics.add(regressors, chunk.later, chunk.paired)
+        readout.add(chunk)
+    return assembled(samples, features, dynamics, readout)
+
+
+def assembled(
+    samples: Samples, features: tuple[Features, ...], dynamics: Regression, readout: Readout
+) -> Matrices:
+    """K and B from the regression of ψ⁺ on (ψ, u, 1), and W_h from that of y on (ψ, 1)."""
+    added = features[len(samples.fixed.features) :]
+    size = samples.width + sum(map(len, added))
     step = dynamics.solve()
-    W_h = np.vstack([np.empty((0, size + 1)), *(fitted.solve() for _, fitted in readouts)])
-    return samples.matrices(features, np.delete(step, np.s_[size:-1], 1), W_h, step[:, size:-1])
+    of_inputs = slice(size, -1)
+    K = np.delete(step, of_inputs, axis=1)
+    B = step[:, of_inputs]
+    W_h = np.vstack([np.empty((0, size + 1)), *readout.solve()])
+    return samples.matrices(features, K, W_h, B)
 
 
-def moved(fitted: Linear, before: Linear, after: Linear) -> Linear:
-    """K + K(after) − K(before) for least squares K(·), and W_h and B likewise.
-
-    So more samples join a fit without losing what training had gained on least squares.
-    """
-    K, W_h, B = (
-        getattr(fitted, name) + (getattr(after, name) - getattr(before, name))
-        for name in ("K", "W_h", "B")
-    )
-    return replace(fitted, K=K, W_h=W_h, B=B)
-
-
-def lifted(
-    samples: Samples, features: tuple[Features, ...], rows: Array, lag: int = 0
-) -> Iterator[Chunk]:
-    """The windows at these sorted rows, each paired with its successor if that is among them.
-
-    With ``lag``, each also gets instruments: the window that many samples back, and the inputs
-    since. If they predict the window but not its noise, the noise cannot bias K.
-    """
+def lifted(samples: Samples, features: tuple[Features, ...], rows: Array) -> Iterator[Chunk]:
+    """The windows at these sorted rows, each paired with its successor if that is among them."""
     windows = samples.windows
     for start in range(0, len(rows), CHUNK):
         block = rows[start : start + CHUNK + windows.stride]
         psi = samples.psi(windows.states(block), features)[:, :-1]
-        chunk = paired_up(samples, psi, block, CHUNK)
-        if lag:
-            block = block[:CHUNK]
-            usable = chunk.paired & (windows.position[block] >= lag + windows.delays - 1)
-            earlier = np.where(usable, block - lag, windows.pairs[0])
-            since = windows.u[windows.ahead(earlier, lag - 1)].reshape(len(block), -1)
-            before = samples.psi(windows.states(earlier), features)[:, :-1]
-            # Close samples differ by little but noise, so one further back reveals the slopes.
-            further = earlier - windows.age(earlier).clip(0, int(windows.time_scales.min()))
-            instruments = np.hstack([before, samples.z(windows.x[further]), since, chunk.u])
-            chunk = chunk._replace(paired=usable, instruments=instruments)
-        yield chunk
+        yield paired_up(samples, psi, block, CHUNK)
 
 
 def paired_up(samples: Samples, psi: Array, rows: Array, count: int | None = None) -> Chunk:
@@ -96,27 +70,38 @@ def paired_up(samples: Samples, psi: Array, rows: Array, count: int | None = Non
     return Chunk(psi[:count], psi.take(successors, axis=0), u, samples.y(own), paired)
 
 
-class Regression:
-    """min ‖targets − (regressors, 1) · C‖, holding only a triangular factor of the samples.
+class Readout:
+    """The regressions of y on ψ. Outputs share one, unless some miss readings."""
 
-    With instruments, it is two-stage least squares.
-    """
+    def __init__(self, samples: Samples) -> None:
+        rows = np.arange(samples.windows.stride * len(samples.outputs))
+        groups = rows[:, None] if np.isnan(samples.windows.y).any() else [rows]
+        self.regressions = [(group, Regression()) for group in groups if len(group)]
+
+    def add(self, chunk: Chunk) -> None:
+        """Take in the windows whose outputs were read."""
+        for group, regression in self.regressions:
+            y = chunk.y[:, group]
+            regression.add(chunk.now, y, ~np.isnan(y.sum(axis=1)))
+
+    def solve(self) -> list[Array]:
+        """Each group's rows of W_h."""
+        return [regression.solve() for _, regression in self.regressions]
+
+
+class Regression:
+    """min ‖targets − (regressors, 1) · C‖, holding only a triangular factor of the samples."""
 
     def __init__(self) -> None:
-        self.factor, self.projected = np.empty((2, 0, 0))
+        self.factor = np.empty((0, 0))  # R, where (1, regressors − origin) = Q R
+        self.projected = np.empty((0, 0))  # Qᵀ targets
         self.origin = np.empty(0)
         self.count = 0
-        self.instruments = 0
 
-    def add(
-        self, regressors: Array, targets: Array, used: Array, instruments: Array | None = None
-    ) -> None:
+    def add(self, regressors: Array, targets: Array, used: Array) -> None:
         """Take in more samples, one per row, but only those that the mask ``used`` marks."""
         if not used.any():
             return
-        if instruments is not None:
-            self.instruments = instruments.shape[1]
-            regressors = np.hstack([instruments, regressors])
         width = regressors.shape[1] + 1
         if not self.count:
             # Subtracting a sample makes a constant regressor exactly zero.
@@ -143,24 +128,17 @@ class Regression:
         answer does not depend on their units.
         """
         # The constant comes first in the factor, so row 0 holds means and the rest is centred.
-        q = self.instruments
-        X, Y = self.factor[1:, 1 + q :], self.projected[1:]
-        scale = np.hypot.reduce(X, axis=0)
-        scale[scale == 0] = 1
-        Y = _as_instruments_tell(X / scale, Y, q, self.count) if q else Y
+        X = self.factor[1:, 1:]
+        Y = self.projected[1:]
+        scale = column_norms(X)
         slopes = scipy.linalg.lstsq(X / scale, Y, cond=RANK_TOLERANCE)[0] / scale[:, None]
-        mean = self.origin[q:] + self.factor[0, 1 + q :] / self.factor[0, 0]
-        return np.vstack([slopes, self.projected[0] / self.factor[0, 0] - mean @ slopes]).T
+        mean_regressor = self.origin + self.factor[0, 1:] / self.factor[0, 0]
+        mean_target = self.projected[0] / self.factor[0, 0]
+        intercept = mean_target - mean_regressor @ slopes
+        return np.vstack([slopes, intercept]).T
 
 
-def _as_instruments_tell(X: Array, Y: Array, q: int, count: int) -> Array:
-    """X C for the two-stage C, given X and Y on orthonormal rows whose first q span instruments.
-
-    Along a direction of X that the instruments predict no better than chance, C is the plain one.
-    """
-    basis = scipy.linalg.orth(X, RANK_TOLERANCE)
-    predicted, correlation, turn = np.linalg.svd(basis[:q], full_matrices=False)
-    strong = correlation**2 > STRONG * q / count
-    directions = basis @ turn[strong].T
-    two_stage = predicted[:, strong].T @ Y[:q] / correlation[strong, None]
-    return Y + directions @ (two_stage - directions.T @ Y)
+def column_norms(X: Array) -> Array:
+    """The length of each column, or 1 for a column of zeros."""
+    norms = np.hypot.reduce(X, axis=0)
+    return np.where(norms == 0, 1, norms)

@@ -4,14 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from ocbook._base import Array, Immutable
-
-
-def age_groups(ages: Array | int) -> Array:
-    """The group of each age in steps since a run began: 0, 1 to 2, 3 to 6, 7 to 14 and so on."""
-    return np.frexp(ages + 1)[1] - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +26,9 @@ class Covariances(Immutable):
             samples of a window. Only the first window of a record needs them.
         unseen_variance: How far each standardised state of a new run lies off all that the
             training runs span, (n,). It is zero unless the states outnumber the runs.
-        by_age: In each of a run's ``age_groups``, the variance of a step's error and then of each
-            output's, as multiples of those above, (groups, 1 + p). Old files lack these two.
+        by_age: The variance of a step's error and then of each output's, as multiples of those
+            above, (groups, 1 + p). The groups are a run's steps 0, 1 to 2, 3 to 6 and so on. Old
+            files lack these two.
         state_variance: The noise in each standardised state's readings, (n,). Old files have none.
         weight_root: The error of the fitted weights, as rows that the model's ``shifted`` takes.
     """

@@ -14,7 +14,7 @@ from ocbook._base import Array, listed, require_count
 from ocbook.data.trajectories import Trajectories
 from ocbook.models.choices import Choices
 from ocbook.models.covariances import Covariances
-from ocbook.models.results import DivergenceWarning, Forecast, History, Origin
+from ocbook.models.results import DivergenceWarning, Forecast, History
 from ocbook.models.signature import Signature
 
 DIVERGED = 1e9  # training deviations from the training mean
@@ -144,7 +144,7 @@ class Forecaster(Signature, ABC):
     def rollout(self, windows: Array, inputs: Array) -> tuple[Array, Array]:
         """States and outputs from flat windows and (batch, steps + 1, m) inputs, unchecked."""
 
-    def as_forecast(self, states: Array, outputs: Array, origin: Origin) -> Forecast:
+    def as_forecast(self, states: Array, outputs: Array, origin: object) -> Forecast:
         """The result of a rollout in the user's units, with a warning if it diverged."""
         reach = np.abs(self.state_channels.mean) + DIVERGED * self.state_channels.scale
         sane = np.abs(states) < reach

@@ -2,41 +2,20 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ocbook._base import Array, Result
+from ocbook.models.signature import Signature
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ocbook.data.windows import Windows
-    from ocbook.models.forecaster import Forecaster
-
 
 class DivergenceWarning(RuntimeWarning):
     """A forecast left every plausible range."""
-
-
-class Estimated(ABC):
-    """An estimated start, which bands can repeat on other runs. See ``estimation.records``."""
-
-    std: Array
-
-    @abstractmethod
-    def plan(self, windows: Windows, longest: int, steps: int) -> tuple[int, int, Hashable]:
-        """The samples in a repeated record, how many records are affordable, and a key to them."""
-
-    @abstractmethod
-    def repeated(self, windows: Windows, rows: Array, samples: int, steps: int) -> Array:
-        """The forecasts from estimates that end at these rows, and their ``std``."""
-
-
-Origin = tuple[Array, Array] | Estimated  # the windows and inputs of a rollout, or an estimate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +26,8 @@ class Forecast(Result):
         time: Time since row 0, (steps + 1,).
         states: (steps + 1, n).
         outputs: (steps + 1, p).
-        model, origin: What made it, and from what. Bands need both.
+        model, origin: What made it, and from what: windows and inputs, or an estimated state.
+            Bands need both.
     """
 
     time: Array
@@ -55,8 +35,8 @@ class Forecast(Result):
     outputs: Array
     state_names: tuple[str, ...]
     output_names: tuple[str, ...]
-    model: Forecaster | None = None
-    origin: Origin | None = None
+    model: Signature | None = None
+    origin: Any = None
 
     def to_frame(self) -> pd.DataFrame:
         """One row per sample and one column per channel, indexed by time, and run in a batch."""

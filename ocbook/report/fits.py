@@ -16,7 +16,8 @@ from ocbook.data.trajectories import Trajectories
 from ocbook.data.windows import Windows
 from ocbook.dictionaries import Compressed, Kernels, Monomials, Polynomial
 from ocbook.fitting.constraints import resting
-from ocbook.fitting.least_squares import lifted, moved, solve
+from ocbook.fitting.least_squares import lifted, solve
+from ocbook.fitting.refitting import moved
 from ocbook.fitting.samples import Samples
 from ocbook.models.choices import Choice, Choices
 from ocbook.models.forecaster import Forecaster

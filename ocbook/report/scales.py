@@ -7,8 +7,8 @@ import warnings
 import numpy as np
 
 from ocbook.analysis.baselines import channels_of, readings_of
-from ocbook.analysis.coordinates import logged
 from ocbook.analysis.scores import windows_to_judge
+from ocbook.analysis.units import logged
 from ocbook.data.channels import mean_and_scale
 from ocbook.data.trajectories import Trajectories
 from ocbook.models.choices import Choice

@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 
 import ocbook as oc
 from ocbook.choosing.comparison import Errors
-from ocbook.data.splitting import folded
+from ocbook.choosing.folds import folded
 from ocbook.fitting.averaging import averaged
 
 LINEAR = oc.Polynomial(1)

@@ -12,7 +12,7 @@ from ocbook.dictionaries import Network, Neural
 from ocbook.dictionaries.law import Law
 from ocbook.dictionaries.terms import Terms
 from ocbook.fitting.batches import draw_pairs
-from ocbook.fitting.neural import paper, training
+from ocbook.fitting.neural import optimisers, paper, training
 from ocbook.fitting.samples import TYPICAL, Samples
 from ocbook.models.state_space import StateSpaceModel
 
@@ -47,8 +47,8 @@ def train(
             return torch.log(error) if tuned else error
 
         if tuned:
-            adam = training.descend(loss, network.parameters, steps - steps // 3, LEARNING_RATE)
-            pauses = chain(adam, training.polish(loss, network.parameters, steps // 3))
+            adam = optimisers.descend(loss, network.parameters, steps - steps // 3, LEARNING_RATE)
+            pauses = chain(adam, optimisers.polish(loss, network.parameters, steps // 3))
         else:
             pauses = chain(training.adagrad(loss, network.parameters, steps, paper.LEARNING_RATE))
         return [

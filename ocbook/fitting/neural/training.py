@@ -1,4 +1,4 @@
-"""A network's weights in torch, and the two optimisers that move them."""
+"""A network's weights in torch, and the gradient steps that move them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,6 @@ from ocbook.dictionaries.scaling import Scaling
 Loss = Callable[[], Tensor]
 Pause = tuple[int, float]  # the steps taken since the last pause, and the loss
 PAUSES = 20
-FAST_FALL, SHARP = 0.05, 1e-7  # L-BFGS may go on while the loss falls by this share, down to this
 
 
 def as_array(tensor: Tensor) -> Array:
@@ -83,12 +82,6 @@ def recorded(pauses: Iterator[Pause], steps: int, progress: bool) -> Iterator[tu
             yield done, loss
 
 
-def descend(loss: Loss, parameters: list[Tensor], steps: int, rate: float) -> Iterator[Pause]:
-    """Adam, with a rate that rises for the first tenth of the steps and then falls to nothing."""
-    adam = torch.optim.Adam(parameters, rate, (0.9, 0.99), fused=True)
-    return _steps(loss, adam, steps, lambda t: min(0.04 + 9.6 * t, 0.5 + 0.5 * np.cos(np.pi * t)))
-
-
 def adagrad(loss: Loss, parameters: list[Tensor], steps: int, rate: float) -> Iterator[Pause]:
     """Adagrad, with the starting accumulator of TensorFlow, which the paper used.
 
@@ -97,10 +90,10 @@ def adagrad(loss: Loss, parameters: list[Tensor], steps: int, rate: float) -> It
     optimiser = torch.optim.Adagrad(
         parameters, rate, initial_accumulator_value=0.1, fused=parameters[0].is_cpu
     )
-    return _steps(loss, optimiser, steps, lambda t: min(1, 2 * (1 - t)))
+    return gradient_steps(loss, optimiser, steps, lambda t: min(1, 2 * (1 - t)))
 
 
-def _steps(
+def gradient_steps(
     loss: Loss, optimiser: torch.optim.Optimizer, steps: int, rate: Callable[[float], float]
 ) -> Iterator[Pause]:
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: rate(step / steps))
@@ -115,32 +108,3 @@ def _steps(
         schedule.step()
         if step % interval == 0 or step == steps:
             yield (step - 1) % interval + 1, value.item()
-
-
-def polish(loss: Loss, parameters: list[Tensor], steps: int, extra: int = 0) -> Iterator[Pause]:
-    """L-BFGS on a logarithmic loss, for up to ``extra`` more steps while that falls fast.
-
-    The loss keeps falling when an exact closure is near, and its eigenvalues need that.
-    """
-    length, last = min(50, steps), np.inf
-    optimiser = torch.optim.LBFGS(
-        parameters, max_iter=length, history_size=50, line_search_fn="strong_wolfe"
-    )
-
-    def closure() -> Tensor:
-        optimiser.zero_grad()
-        value = loss()
-        if not torch.isfinite(value):
-            raise FloatingPointError
-        value.backward()
-        return value.detach()
-
-    for done in range(length, steps + extra + 1, length) if steps else ():
-        try:
-            optimiser.step(closure)
-        except FloatingPointError:
-            return
-        yield length, (value := loss().item())
-        if done >= steps and (last - value < FAST_FALL or value < np.log(SHARP)):
-            return
-        last = value

@@ -11,7 +11,8 @@ from ocbook._base import Array
 from ocbook.dictionaries import Neural
 from ocbook.fitting.batches import draw_batch, draw_pairs
 from ocbook.fitting.neural.objective import Objective
-from ocbook.fitting.neural.training import TrainableNetwork, descend, polish, recorded, trainable
+from ocbook.fitting.neural.optimisers import descend, polish
+from ocbook.fitting.neural.training import TrainableNetwork, recorded, trainable
 from ocbook.fitting.samples import Matrices, Samples
 
 STEPS = 1000
