@@ -71,5 +71,7 @@ def summary_table(rows: Mapping[str, object]) -> pd.DataFrame:
 
 def listed(names: tuple[str, ...], most: int = 8) -> str:
     """Names on one line, shortened when there are many."""
-    more = f", … ({len(names)} in all)" if len(names) > most else ""
-    return ", ".join(names[:most]) + more or "none"
+    shown = ", ".join(names[:most])
+    if len(names) > most:
+        return f"{shown}, … ({len(names)} in all)"
+    return shown or "none"

@@ -22,7 +22,8 @@ def modes_where(A: Array, wanted: Callable[[Array], Array]) -> tuple[Array, Arra
     """
     values, left, right = scipy.linalg.eig(A, left=True)
     chosen = wanted(values)
-    left, right = left[:, chosen].conj().T, right[:, chosen]
+    left = left[:, chosen].conj().T
+    right = right[:, chosen]
     return values[chosen], np.linalg.lstsq(left @ right, left, rcond=1e-8)[0], right
 
 

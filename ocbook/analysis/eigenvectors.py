@@ -20,7 +20,8 @@ def eigenvectors(A: Array) -> tuple[Array, Array, Array]:
     The right eigenvectors of a defective eigenvalue cannot be matched, and come out huge or NaN.
     """
     values, left, right = scipy.linalg.eig(A, left=True)
-    left, right = left.conj().T.astype(complex), right.T.astype(complex)
+    left = left.conj().T.astype(complex)
+    right = right.T.astype(complex)
     left /= np.linalg.norm(left, axis=1, keepdims=True)  # scipy promises this only of the right
     count, labels = scipy.sparse.csgraph.connected_components(
         np.abs(values[:, None] - values) < EQUAL, directed=False
@@ -47,7 +48,8 @@ def with_constant(
     rest = scipy.linalg.lstsq(np.eye(len(values)) - z.A, z.drift)[0]
     neutral = np.abs(values - 1) < EQUAL
     pushed = left @ z.drift
-    offsets = np.where(neutral, -left @ rest, pushed / np.where(neutral, 1, values - 1))
+    distance = np.where(neutral, 1, values - 1)
+    offsets = np.where(neutral, -left @ rest, pushed / distance)
     left = np.block([[np.zeros(len(values)), 1], [left, offsets[:, None]]])
     right = np.block([[rest, 1], [right, np.zeros((len(values), 1))]])
     drifting = neutral & (np.abs(pushed) > EQUAL)
@@ -62,18 +64,15 @@ def normalised(
 
     Each phase makes the mode's largest entry, among states and outputs, real and positive.
     """
-    spread = left[:, :-1] @ (
-        model.uncertainty.prior_root.T if model.uncertainty else np.eye(len(z.A))
-    )
+    root = model.uncertainty.prior_root.T if model.uncertainty else np.eye(len(z.A))
+    spread = left[:, :-1] @ root
     sizes = np.hypot(np.linalg.norm(spread, axis=1), np.abs(left[:, -1]))
     redundant = sizes < VANISHING
     sizes[redundant] = 1
     n, p = len(model.state_names), len(model.output_names)
     seen = np.hstack([right[:, :n], right[:, :-1] @ z.C[:p].T]) * sizes[:, None]
-    largest = np.append(1, seen[np.arange(len(seen)), np.abs(seen).argmax(axis=1)][1:])[:, None]
+    largest = np.take_along_axis(seen, np.abs(seen).argmax(axis=1, keepdims=True), axis=1)
+    largest[0] = 1  # the constant stays 1
     factors = np.exp(1j * np.angle(np.nan_to_num(largest))) / sizes[:, None]
-    return (
-        left * factors,
-        np.where(np.abs(largest) < CANCELLING, right / factors, np.nan),
-        redundant,
-    )
+    modes = np.where(np.abs(largest) < CANCELLING, right / factors, np.nan)
+    return left * factors, modes, redundant

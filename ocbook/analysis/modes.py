@@ -127,19 +127,13 @@ def spectrum(model: Model, data: Trajectories | None = None) -> Spectrum:
     }
     notes = np.select(list(marks.values()), list(marks), "")
     order = slowest_first(values)
-    slowest = order[((angles > 0) | (notes == "ambiguous"))[order]][:1]
-    if len(lasting := values[slowest][notes[slowest] == "ambiguous"]) and abs(lasting[0]) > 0.5:
-        warnings.warn(
-            f"stride={model.stride} makes the period of the eigenvalue {lasting[0]:.4g} ambiguous: "
-            "modes that turn at different speeds share it. Fit with another stride.",
-            stacklevel=2,
-        )
     coefficients, shapes = z.in_psi(left[order], right[order])
-    values, notes = values[order], notes[order]
+    values, notes, angles = (each[order] for each in (values, notes, angles))
+    _warn_if_ambiguous(model, values, angles, notes == "ambiguous")
     span = model.dt * model.stride
     with np.errstate(divide="ignore", invalid="ignore"):
         rates = np.log(np.abs(values)) / span
-        periods = 2 * np.pi * model.dt / angles[order]
+        periods = 2 * np.pi * model.dt / angles
         # The real part of δ log λ changes the rate, and the imaginary part the frequency.
         errors = _eigenvalue_errors(model, coefficients, shapes) / (values * span)
         rate_std = np.linalg.norm(errors.real, axis=0)
@@ -160,9 +154,21 @@ def spectrum(model: Model, data: Trajectories | None = None) -> Spectrum:
     )
 
 
+def _warn_if_ambiguous(model: Model, values: Array, angles: Array, ambiguous: Array) -> None:
+    """Warn if the stride hides the period of the slowest oscillation, and that one lasts."""
+    turning = (angles > 0) | ambiguous
+    slowest = turning.argmax()
+    if ambiguous[slowest] and abs(values[slowest]) > 0.5:
+        warnings.warn(
+            f"stride={model.stride} makes the period of the eigenvalue {values[slowest]:.4g} "
+            "ambiguous: modes that turn at different speeds share it. Fit with another stride.",
+            stacklevel=3,
+        )
+
+
 def _eigenvalue_errors(model: Model, coefficients: Array, shapes: Array) -> Array:
     """δλ = c δK v for each row δK of the weights' root, (rows, size)."""
-    root = model.uncertainty and model.uncertainty.weight_root
+    root = model.uncertainty.weight_root if model.uncertainty else None
     if root is None:
         return np.full((1, model.size), complex(np.nan, np.nan))
     rows = model.fitted_rows

@@ -43,7 +43,8 @@ class Scores(Result):
 
         It is computed when first read. A copy or a pickle holds only the four scores.
         """
-        if (horizon := getattr(self, "_horizon", None)) is None:
+        horizon = getattr(self, "_horizon", None)
+        if horizon is None:
             raise AttributeError("These scores are a copy. Call oc.useful_horizon(model, data).")
         return float(horizon())
 
@@ -88,8 +89,10 @@ def score(model: Forecaster, data: Trajectories, *, centred: bool = False) -> Sc
     windows = windows_to_judge(model, data)
     states = model.state_channels
     outputs = model.output_channels
-    one_step, output = _Tally(states), _Tally(outputs)
-    n_step, n_step_output = _Tally(states), _Tally(outputs)
+    one_step = _Tally(states)
+    output = _Tally(outputs)
+    n_step = _Tally(states)
+    n_step_output = _Tally(outputs)
     for rows in chunks(windows.rows, 512):
         x, y = model.rollout(windows.states(rows), windows.u[windows.ahead(rows, 1)])
         followed = windows.remaining[rows] > 0

@@ -39,7 +39,8 @@ def added_by(samples: Samples, dictionary: Dictionary) -> int:
 
 def require_room(samples: Samples, dictionary: Dictionary) -> None:
     """Refuse a dictionary with more unknowns than there are samples or readings."""
-    windows, unknowns = samples.windows, samples.width + added_by(samples, dictionary) + 1
+    windows = samples.windows
+    unknowns = samples.width + added_by(samples, dictionary) + 1
     if len(windows.pairs) < unknowns + windows.stride * len(samples.inputs):
         raise ValueError(
             f"{dictionary!r} gives ψ {unknowns} rows, but the training runs hold only "

@@ -21,7 +21,9 @@ ROUNDING = 1e-9
 ALIKE = 1e-6  # magnitudes this close share their fate
 # Removing true growth multiplies an error by 7 or more, and removing false growth by about 1. A
 # nearly exact model needs every mode, so the loss must also matter, or be overwhelming.
-NEEDED, MATTERS, OVERWHELMING = 2, 1e-3, 1e4
+NEEDED = 2
+MATTERS = 1e-3
+OVERWHELMING = 1e4
 LIFETIMES = (2, 16)  # tried for a mode whose growth is false, in time scales of the slowest state
 
 
@@ -44,23 +46,26 @@ def stabilised(task: Task, fit: Fit) -> Fit:
 def growth_time(task: Task, matrices: Matrices) -> float:
     """The samples in which the fastest mode grows by e, or infinity unless it really grows."""
     values = _growing(task, matrices, 1 + ROUNDING)
-    real = (
-        len(values) and Growth(replace(task, stable=None), matrices).tested(matrices, values[0])[0]
-    )
-    return e_folding(task, np.abs(values) * real)
+    if not len(values):
+        return np.inf
+    real, _, _ = Growth(replace(task, stable=None), matrices).tested(matrices, values[0])
+    return e_folding(task, np.abs(values)) if real else np.inf
 
 
 def _growing(task: Task, matrices: Matrices, limit: float) -> Array:
     """One eigenvalue of the free rows for each magnitude above the limit, the largest first."""
     values = np.linalg.eigvals(matrices.K[_free(task, matrices)])
     values = values[np.argsort(-np.abs(values))]
-    return values[(np.diff(np.abs(values), prepend=np.inf) < -ALIKE) & (np.abs(values) > limit)]
+    sizes = np.abs(values)
+    distinct = np.diff(sizes, prepend=np.inf) < -ALIKE
+    return values[distinct & (sizes > limit)]
 
 
 def _free(task: Task, matrices: Matrices) -> tuple[Array, ...]:
     """The block of K without an earlier stage's rows, the conditions' or the constant's."""
     rows = np.delete(np.arange(len(matrices.K) - 1), task.everything.condition_rows)
-    return np.ix_(*[rows[rows >= len(task.everything.fixed.K)]] * 2)
+    free = rows[rows >= len(task.everything.fixed.K)]
+    return np.ix_(free, free)
 
 
 def e_folding(task: Task, sizes: Array | list[float]) -> float:
@@ -73,11 +78,10 @@ class Growth:
     """The evidence on the growing modes of one fit, and the magnitudes found to be real so far."""
 
     def __init__(self, task: Task, matrices: Matrices) -> None:
-        self.task, self.samples = task, task.everything
-        self.matrices, self.psi = (
-            matrices,
-            self.samples.psi(self.samples.typical, matrices.features),
-        )
+        self.task = task
+        self.samples = task.everything
+        self.matrices = matrices
+        self.psi = self.samples.psi(self.samples.typical, matrices.features)
         self.real: list[float] = []
 
     @cached_property
@@ -92,8 +96,10 @@ class Growth:
             real, reason, mirrored = self.tested(fit.matrices, value)
             choice = Choice(f"growth by {size:.6g} a step", "kept" if real else "removed", reason)
             fit = fit.then(fit.matrices if real else mirrored, choice)
-            self.real += [size] * real
-            false += [value] * (not real)
+            if real:
+                self.real.append(size)
+            else:
+                false.append(value)
         judge = self.task.inspector.within(e_folding(self.task, self.real))
         for value in false:
             candidates = [*self._damped(fit.matrices, value), ("left just inside", fit.matrices)]
@@ -132,12 +138,15 @@ class Growth:
 
     def _damped(self, matrices: Matrices, value: complex) -> Iterator[tuple[str, Matrices]]:
         """Quicker decays. Near the unit circle a mode rings on, as only a true cycle should."""
-        windows, now = self.samples.windows, min(abs(value), 1 / abs(value), 1 - ROUNDING)
+        windows = self.samples.windows
+        now = min(abs(value), 1 / abs(value), 1 - ROUNDING)
         # Noise and feedback flatter decay, which must not cost an integrator its memory.
         least = 0 if value.imag else abs(value) - 3 * self.residuals.standard_error(abs(value))
         for lifetime in np.multiply(LIFETIMES, windows.time_scales.max()):
-            if least < (radius := np.exp(-windows.stride / lifetime)) < now:
-                yield f"damped to {radius:.4f}", next(self._moved(matrices, now, radius))[1]
+            radius = np.exp(-windows.stride / lifetime)
+            if least < radius < now:
+                _, damped = next(self._moved(matrices, now, radius))
+                yield f"damped to {radius:.4f}", damped
 
     def _moved(
         self, matrices: Matrices, size: float, most: float
@@ -148,9 +157,10 @@ class Growth:
             inside = np.minimum(1 / np.maximum(found, 1), min(most, 1 - ROUNDING))
             return np.where(np.abs(found - size) <= ALIKE, inside, found)
 
+        fixed = len(self.samples.fixed.K)
+        conditions = self.samples.condition_rows
         for way, move in ("same modes", keeping_modes), ("least change", least_change):
-            kept = len(self.samples.fixed.K), self.samples.condition_rows
-            K = around_conditions(move, matrices.K, self.psi, target, *kept)
+            K = around_conditions(move, matrices.K, self.psi, target, fixed, conditions)
             # Eigenvectors that are nearly parallel cannot carry the first way out.
             found = np.abs(np.linalg.eigvals(K[_free(self.task, matrices)]))
             if move is least_change or (np.abs(found - min(1 / size, most)) < ALIKE).any():

@@ -18,7 +18,8 @@ from ocbook.models.state_space import StateSpaceModel
 
 VALIDATION_RUNS = 200
 FEWEST_STARTS = 8  # with fewer runs, later samples serve as starts too
-NEAR, MOST_FAR = 0.25, 0.05  # deviations from the readings, and the share of states further off
+NEAR = 0.25  # deviations from the readings
+MOST_FAR = 0.05  # the share of states that may lie further off
 SPREAD = 0.35  # of the way between two known starts, by which a new one differs from a third
 
 
@@ -30,7 +31,8 @@ def extended(
     generator: np.random.Generator,
 ) -> Samples:
     """These runs and ``count`` new ones, each with the length, inputs and conditions of a known."""
-    known, old = without_window(samples).windows, runs.windows
+    known = without_window(samples).windows
+    old = runs.windows
     starts, rows = _new_starts(known, samples.leap, count, simulator.law.knees, generator)
     x, y = simulator.rollout(starts, known.u[rows])
     y[..., untested(samples)] = np.nan  # the filling of gaps extrapolates more soberly
@@ -38,7 +40,8 @@ def extended(
     remaining = (rows[:, -1:] - rows[:, :1]) - position
     # The simulator is not to be believed far from the samples.
     outside = np.abs(x - x.clip(known.x.min(axis=0), known.x.max(axis=0)))
-    kept = (remaining >= 0) & (outside <= samples.states.scale).all(axis=(1, 2))[:, None]
+    believable = (outside <= samples.states.scale).all(axis=(1, 2))
+    kept = (remaining >= 0) & believable[:, None]
     new = {"x": x, "y": y, "u": known.u[rows], "position": position, "remaining": remaining}
     if known.codes is not None:
         new["codes"] = known.codes[rows]
@@ -47,7 +50,8 @@ def extended(
     both: dict[str, Any] = {
         name: np.concatenate([getattr(old, name), values[kept]]) for name, values in new.items()
     }
-    both["skipped"] = np.pad(old.skipped + 0 * old.position, (0, kept.sum()))
+    skipped = np.broadcast_to(old.skipped, old.position.shape)
+    both["skipped"] = np.pad(skipped, (0, kept.sum()))
     return replace(runs, windows=replace(old, **both))
 
 
@@ -65,9 +69,11 @@ def _new_starts(
     """Windows like the runs' first, and for each the rows of a run whose inputs it is to follow."""
     later = generator.choice(known.pairs, max(FEWEST_STARTS - len(known.firsts), 0))
     origins = np.append(known.firsts, later)
-    windows, width = known.states(origins), known.delays * known.x.shape[1]
+    windows = known.states(origins)
+    width = known.delays * known.x.shape[1]
     parents, one, other = generator.choice(len(origins), (3, count))
-    x, starts = windows[:, :width], windows[parents]
+    x = windows[:, :width]
+    starts = windows[parents]
     z = soft_log(x, knees)
     moved = soft_exp(z[parents] + SPREAD * (z[one] - z[other]), knees)
     # New starts reach a little beyond the known ones, but never beyond all the samples.

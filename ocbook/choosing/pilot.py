@@ -22,15 +22,16 @@ def piloted(task: Task, asked: Compressed | None = None) -> Task:
     A linear model wants a long window in place of the observables that it lacks, and with them
     that only adds noise. And a slow run is, at the start, where others were a little earlier.
     """
-    windows, room = task.everything.windows, affordable(task.holding_out().samples)[1]
+    windows = task.everything.windows
+    _, room = affordable(task.holding_out().samples)
     if room < 1:
         return task
     quick = asked or Compressed(room, CENTRES)
     if task.free_window and not windows.stand_in and windows.delays > windows.stride:
-        ends = windows.stride, windows.delays
+        between = round((windows.stride * windows.delays) ** 0.5)
         candidates = {
             f"delays={delays}": {"delays": delays, "past": min(windows.past, delays - 1)}
-            for delays in sorted({*ends, round((ends[0] * ends[1]) ** 0.5)})
+            for delays in sorted({windows.stride, between, windows.delays})
         }
         task = _best(task, quick, "window", candidates)
     windows = task.everything.windows
@@ -46,7 +47,8 @@ def _best(task: Task, quick: Compressed, decision: str, changes: dict[str, dict[
 
     The quick model only resembles those that follow, so a narrow gain says little about them.
     """
-    samples, judges = task.everything, [fold.judge for fold in task.folds]
+    samples = task.everything
+    judges = [fold.judge for fold in task.folds]
     trials = {}
     for label, change in changes.items():
         changed = replace(samples, windows=replace(samples.windows, **change))

@@ -48,10 +48,10 @@ def windowed(
     if delays is None:
         delays = "auto" if train.stand_in else 1
     choices: tuple[Choice, ...] = ()
-    if automatic := options.get("automatic", True):
-        validation = (
-            None if validation is None else matched(validation, train, "validation", "train")
-        )
+    automatic = options.get("automatic", True)
+    if automatic:
+        if validation is not None:
+            validation = matched(validation, train, "validation", "train")
         train, validation, choices = screened(train, validation)
     framing = Framing.of(train, log, start)
     choices += tuple(_treatments(framing))
@@ -64,7 +64,8 @@ def windowed(
     if options["free_window"]:
         measured = measured_stretches(train)
         ladder = _ladder(measured, validation, stride, start)
-        delays, choice = stride, Choice("window", f"delays={stride}", "No longer one would fit")
+        delays = stride
+        choice = Choice("window", f"delays={stride}", "No longer one would fit")
         if len(ladder) > 1:
             found, choice, _ = _best_window(measured, validation, ladder, stride, framing)
             delays = found.folds[0].everything.windows.delays
@@ -86,7 +87,9 @@ def _treatments(framing: Framing) -> Iterator[Choice]:
             yield Choice(f"scale of {name}", outcome, "Some readings are zero or negative")
     for each in framing.conditions:
         if each.knee is not None:
-            outcome = "logarithmic" + f" above {each.knee:.3g}, linear below" * bool(each.knee)
+            outcome = "logarithmic"
+            if each.knee:
+                outcome += f" above {each.knee:.3g}, linear below"
             yield Choice(f"scale of {each.name}", outcome, "Its values span a wide range")
 
 
@@ -111,7 +114,8 @@ def report_short_window(
         return model
     found, _, judges = _best_window(train, validation, longer, 1, model.framing)
     judges = [replace(judge, with_next_step=False) for judge in judges]
-    ours, theirs = Errors.joined([judge.compared(model) for judge in judges]), found.errors(judges)
+    ours = Errors.joined([judge.compared(model) for judge in judges])
+    theirs = found.errors(judges)
     if float(theirs) > FAR_BETTER * float(ours) or not theirs.beats(ours):
         return model
     reason = (
@@ -136,7 +140,8 @@ def _task(
     train: Trajectories, validation: Trajectories | None, delays: int, stride: int, framing: Framing
 ) -> Task:
     task = Task.of(train, validation, delays, stride, framing)
-    windows = replace(task.everything.windows, past=(delays - 1) * bool(train.input_names))
+    past = delays - 1 if train.input_names else 0
+    windows = replace(task.everything.windows, past=past)
     return replace(task, everything=replace(task.everything, windows=windows))
 
 
@@ -145,9 +150,8 @@ def _ladder(
 ) -> list[int]:
     """Windows that leave most of a typical run to forecast, and that the samples can support."""
     typical = typical_length(train, validation)
-    entries = min(
-        WIDEST, np.maximum(np.array(train.lengths) - 1 - (start or 0), 0).sum() // PAIRS_PER_ENTRY
-    )
+    pairs = np.maximum(np.array(train.lengths) - 1 - (start or 0), 0).sum()
+    entries = min(WIDEST, pairs // PAIRS_PER_ENTRY)
     longest = typical // 3 if start is None else start + 1
     most = min(longest, entries // (len(train.state_names) + len(train.input_names)))
     return [stride, *(delays for delays in LADDER if stride < delays <= most)]
@@ -186,9 +190,11 @@ def _reaching(
     framing: Framing,
 ) -> Task:
     """The task for the longest of these windows, knowing how far ahead it can be judged."""
-    task = _task(*long_enough(ladder[-1], train, validation), ladder[-1], stride, framing)
+    train, validation = long_enough(ladder[-1], train, validation)
+    task = _task(train, validation, ladder[-1], stride, framing)
     # Feedthrough left in the errors would pass for feedback. A short window tells them apart best.
-    short = _task(task.train, None, ladder[:2][-1], stride, framing).everything
+    few = ladder[1] if len(ladder) > 1 else ladder[0]
+    short = _task(task.train, None, few, stride, framing).everything
     if np.any(with_feedthrough(short)[0].windows.D):
         task = replace(task, everything=with_feedthrough(task.everything)[0])
     return with_reach(task)
@@ -208,10 +214,11 @@ def _best_window(
 
     def trial(delays: int) -> Trial:
         samples = longest.everything
-        past = (delays - 1) * bool(train.input_names)
+        past = delays - 1 if train.input_names else 0
         windows = replace(samples.windows, delays=delays, past=past, D=None)
         samples, _ = with_feedthrough(replace(samples, windows=windows))
         folds = [replace(fold, everything=samples, stable=False) for fold in longest.folds]
         return Trial(f"delays={delays}", folds, linear_fit)
 
-    return *best_trial("window", map(trial, ladder), judges), judges
+    winner, choice = best_trial("window", map(trial, ladder), judges)
+    return winner, choice, judges

@@ -102,7 +102,8 @@ def aligned_runs(name: str, values: Any, states: list[Array]) -> list[Array]:
 
 def refuse_transposed(states: list[Array]) -> None:
     """Refuse unnamed states with a handful of rows and many more columns."""
-    longest, total = max(map(len, states)), sum(map(len, states))
+    longest = max(map(len, states))
+    total = sum(map(len, states))
     if states[0].shape[1] > 3 * longest and (longest <= 8 or total < 30):
         raise ValueError(
             f"states[0] has {len(states[0])} samples of {states[0].shape[1]} channels. "

@@ -56,8 +56,12 @@ class Channels(Immutable):
 
     def joined(self, other: Channels) -> Channels:
         """These channels, and then the other's."""
-        pairs = (self.mean, other.mean), (self.scale, other.scale), (self.limits, other.limits)
-        return Channels(self.names + other.names, *map(np.hstack, pairs))
+        return Channels(
+            self.names + other.names,
+            np.hstack([self.mean, other.mean]),
+            np.hstack([self.scale, other.scale]),
+            np.hstack([self.limits, other.limits]),
+        )
 
     def standardise(self, values: Array) -> Array:
         """Values in training deviations from the training mean."""
@@ -76,7 +80,8 @@ class Channels(Immutable):
         """
         low, high = self.limits
         margin = FAR * (high - low) + 1e-6 * self.scale
-        if (far := (values < low - margin) | (values > high + margin)).any():
+        far = (values < low - margin) | (values > high + margin)
+        if far.any():
             *place, j = np.argwhere(far)[0]
             rows = np.array([values[tuple(place)], low, high])
             value, least, most = (shown(rows, self.names) if shown else rows)[:, j]

@@ -27,7 +27,8 @@ def values_of(conditions: Conditions, name: str) -> tuple[Any, ...]:
     """
     if name in conditions:
         return conditions[name]
-    (stem, unit), found = _stem_and_unit(name), []
+    stem, unit = _stem_and_unit(name)
+    found = []
     for own, values in conditions.items():
         own_stem, own_unit = _stem_and_unit(own)
         if own_stem == name:
@@ -52,12 +53,15 @@ def in_unit(values: Iterable[Any], unit: str, bare: str = "") -> tuple[float, ..
         match = PREFIXED.fullmatch(unit)
         return (POWERS[match[1]], match[2]) if match else (0, unit)
 
-    numbers, (power, base) = [], power_and_base(unit)
+    power, base = power_and_base(unit)
+    numbers = []
     for text in map(str, values):
-        if not (match := AMOUNT.fullmatch("0" if text.lower() == "none" else text)):
+        match = AMOUNT.fullmatch("0" if text.lower() == "none" else text)
+        if not match:
             return ()
         number = float(match[1].replace(",", "."))
-        own_power, own_base = power_and_base(match[2] or (bare if number else unit))
+        implied = bare if number else unit
+        own_power, own_base = power_and_base(match[2] or implied)
         if own_base != base:
             return ()
         # Rounded, so that 100 µM and 0.1 mM are replicates.

@@ -32,7 +32,9 @@ def _knee(values: Array) -> float:
     """0 for positive values. Otherwise the noise about zero, or failing that the finest step."""
     if not (values <= 0).any():
         return 0.0
-    return float(-2 * np.nanmin(values) or values[values > 0].min(initial=np.nanmax(values) or 1))
+    noise = -2 * np.nanmin(values)
+    finest = values[values > 0].min(initial=np.nanmax(values) or 1)
+    return float(noise or finest)
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,8 @@ class Condition:
         if isinstance(values[0], str):
             return cls(name, tuple(sorted(set(values))))
         numbers = np.array(values)
-        wide = numbers.min() >= 0 and numbers.max() >= WIDE * numbers[numbers > 0].min(
-            initial=np.inf
-        )
+        least_positive = numbers[numbers > 0].min(initial=np.inf)
+        wide = numbers.min() >= 0 and numbers.max() >= WIDE * least_positive
         return cls(name, (), min(values), max(values), _knee(numbers) if wide else None)
 
     @property
@@ -75,19 +76,22 @@ class Condition:
             # A few runs may hold only those labels that look like numbers.
             texts = [value if isinstance(value, str) else f"{value:.15g}" for value in values]
             self._refuse(set(texts) - set(self.labels), listed(self.labels))
-            return 1.0 * (np.array(texts)[:, None] == np.array(self.labels))[:, 1:]
+            is_label = np.array(texts)[:, None] == np.array(self.labels)
+            return is_label[:, 1:].astype(float)
         seen = f"numbers from {self.low:g} to {self.high:g}"
         self._refuse({v for v in values if isinstance(v, str) or (self.knee == 0 and v <= 0)}, seen)
         x = np.array([self.low, self.high, *values])
-        for value in x[np.abs(x - x.clip(self.low, self.high)) > 1e-9 * np.abs(x)][:1]:
+        outside = x[np.abs(x - x.clip(self.low, self.high)) > 1e-9 * np.abs(x)]
+        if len(outside):
             warnings.warn(
-                f"Condition {self.name!r} is {value:g}, but training saw only {seen}. The forecast "
-                "is a guess. Add training runs that reach this value.",
+                f"Condition {self.name!r} is {outside[0]:g}, but training saw only {seen}. The "
+                "forecast is a guess. Add training runs that reach this value.",
                 ExtrapolationWarning,
                 stacklevel=2,
             )
         x = x if self.knee is None else logarithm(x, self.knee)
-        return np.outer(2 * x[2:] - x[0] - x[1], [1 / (x[1] - x[0]) for _ in self.rows])
+        low, high = x[:2]
+        return np.outer(2 * x[2:] - low - high, [1 / (high - low) for _ in self.rows])
 
     def _refuse(self, unseen: set[Any], seen: str) -> None:
         if unseen:
@@ -113,7 +117,8 @@ class Framing:
     @classmethod
     def of(cls, train: Trajectories, log: Any = False, start: int | None = None) -> Framing:
         """The framing for these training runs and options of ``fit_direct``."""
-        require_count("start", start := 0 if start is None else start, least=0)
+        start = 0 if start is None else start
+        require_count("start", start, least=0)
         channels = {
             name: [run[:, j] for run in runs]
             for names, runs in [
@@ -122,9 +127,12 @@ class Framing:
             ]
             for j, name in enumerate(names if log is not False else ())
         }
-        asked = (
-            [*channels] if log is True else [] if log in (False, None) else np.ravel(log).tolist()
-        )
+        if log is True:
+            asked = list(channels)
+        elif log in (False, None):
+            asked = []
+        else:
+            asked = np.ravel(log).tolist()
         if not set(asked) <= set(channels):
             raise ValueError(
                 f"log is {log!r}. Give True, or some of the states and outputs: "
@@ -143,7 +151,8 @@ class Framing:
         """Those rows for each run, (runs, rows). Conditions that the model lacks are ignored."""
         given = as_conditions(given, runs) if self.conditions else {}
         known = {each.name: values_of(given, each.name) for each in self.conditions}
-        if missing := tuple(name for name, values in known.items() if not values):
+        missing = tuple(name for name, values in known.items() if not values)
+        if missing:
             raise ValueError(
                 f"This model needs the conditions of each run, and {listed(missing)} is missing. "
                 f"Give conditions={{{missing[0]!r}: ...}}."
@@ -167,14 +176,16 @@ class Framing:
         """(..., channels) readings in the model's units. ``owner`` is for a message."""
         values = np.array(values, dtype=float) if self.logs else values
         for j, name in enumerate(names):
-            if self.logs.get(name) == 0 and (bad := np.atleast_1d(values[..., j] <= 0)).any():
+            if name not in self.logs:
+                continue
+            bad = np.atleast_1d(values[..., j] <= 0)
+            if self.logs[name] == 0 and bad.any():
                 raise ValueError(
                     f"{owner} has {name} = {np.extract(bad, values[..., j])[0]:g} at sample "
                     f"{np.argwhere(bad)[0, -1]}, which has no logarithm, and every training "
                     "reading was positive. Make that reading NaN, or fit again with such runs."
                 )
-            if name in self.logs:
-                values[..., j] = logarithm(values[..., j], self.logs[name])
+            values[..., j] = logarithm(values[..., j], self.logs[name])
         return values
 
     def unlogged(self, values: Array, names: Sequence[str]) -> Array:

@@ -22,7 +22,8 @@ def require_trajectories(name: str, data: object) -> None:
 def require_complete(name: str, data: Trajectories) -> None:
     """Refuse runs with a state that was not measured, where nothing can stand in for it."""
     for run, x in zip(data.run_names, data.states, strict=True):
-        for sample, state in np.argwhere(np.isnan(x))[:1]:
+        if np.isnan(x).any():
+            sample, state = np.argwhere(np.isnan(x))[0]
             raise ValueError(
                 f"This needs every state at every sample, but run {run!r} of {name} lacks "
                 f"{data.state_names[state]!r} at sample {sample}. Give {name}.complete(2), the "
@@ -37,7 +38,9 @@ def matched(data: Trajectories, known: Any, name: str, known_name: str) -> Traje
     """
     require_trajectories(name, data)
     # Two recordings on one jittery clock give slightly different intervals.
-    if abs(data.dt / known.dt - 1) > 0.01 or len({data.time_unit, known.time_unit} - {""}) > 1:
+    other_interval = abs(data.dt / known.dt - 1) > 0.01
+    units = {data.time_unit, known.time_unit} - {""}
+    if other_interval or len(units) > 1:
         theirs, ours = (f"{each.dt:g} {each.time_unit}".strip() for each in (data, known))
         raise ValueError(
             f"{name} has dt = {theirs}, but {known_name} has dt = {ours}. Sample both at the "

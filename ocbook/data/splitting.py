@@ -19,7 +19,7 @@ Pieces = list[tuple[int, int, int]]  # each is a run, a first sample, and a samp
 
 def dealt(runs: Trajectories, shares: Sequence[float], seed: int) -> list[Pieces]:
     """The pieces of each part."""
-    weights, lengths = np.asarray(shares, dtype=float), runs.lengths
+    weights = np.asarray(shares, dtype=float)
     if weights.ndim != 1 or len(weights) < 2 or not np.all((weights > 0) & (weights < np.inf)):
         raise ValueError(f"shares must be two or more positive numbers, but is {shares!r}.")
     members = grouped(runs.run_names)
@@ -28,6 +28,7 @@ def dealt(runs: Trajectories, shares: Sequence[float], seed: int) -> list[Pieces
     deck, _ = shuffled(runs, weights, seed)
     edges = boundaries(len(deck), weights)
     hands = (sorted(chain(*deck[start:stop])) for start, stop in pairwise(edges))
+    lengths = runs.lengths
     return [[(run, 0, lengths[run]) for run in hand] for hand in hands]
 
 
@@ -48,6 +49,7 @@ def shuffled(runs: Trajectories, weights: Array, seed: int) -> tuple[list[list[i
 
 
 def cut_in_time(runs: Trajectories, members: list[list[int]], weights: Array) -> list[Pieces]:
+    """The pieces of each part, when each group of runs is cut in these proportions."""
     parts: list[Pieces] = [[] for _ in weights]
     lengths = runs.lengths
     for group in members:
@@ -59,9 +61,8 @@ def cut_in_time(runs: Trajectories, members: list[list[int]], weights: Array) ->
             )
         edges = boundaries(total, weights)
         for run in group:
-            for part, (start, stop) in zip(
-                parts, pairwise(edges.clip(0, lengths[run])), strict=True
-            ):
+            spans = pairwise(edges.clip(0, lengths[run]))
+            for part, (start, stop) in zip(parts, spans, strict=True):
                 part.append((run, start, stop))
             edges = edges - lengths[run]
     return parts
@@ -79,4 +80,5 @@ def boundaries(count: int, weights: Array) -> Array:
     """Boundaries that share out ``count`` items by weight, leaving no part empty."""
     edges = np.round(np.append(0, np.cumsum(weights)) / weights.sum() * count).astype(int)
     rank = np.arange(len(edges))
-    return np.maximum.accumulate(np.clip(edges - rank, 0, count - len(weights))) + rank
+    spare = np.clip(edges - rank, 0, count - len(weights))  # items beyond one for each part
+    return np.maximum.accumulate(spare) + rank

@@ -83,7 +83,8 @@ class Trajectories(Result):
         states, state_names = arrays.read_labels("states", states, state_names)
         outputs, output_names = arrays.read_labels("outputs", outputs, output_names)
         inputs, input_names = arrays.read_labels("inputs", inputs, input_names)
-        if stand_in := stand_in or states is None:
+        stand_in = stand_in or states is None
+        if stand_in:
             if outputs is None:
                 raise ValueError("states and outputs are both None. Give at least one of them.")
             outputs = arrays.as_runs("outputs", outputs)
@@ -109,7 +110,7 @@ class Trajectories(Result):
             dt=float(dt),
             conditions=as_conditions(conditions, len(x)),
             run_names=tuple(map(str, range(len(x)) if run_names is None else run_names)),
-            start_times=(0.0,) * len(x) if start_times is None else tuple(map(float, start_times)),
+            start_times=tuple(map(float, np.zeros(len(x)) if start_times is None else start_times)),
             time_unit=time_unit,
             stand_in=stand_in,
             readings=tuple(readings),
@@ -152,7 +153,8 @@ class Trajectories(Result):
         """
         pieces = []
         for run, x in enumerate(self.states):
-            edges = np.flatnonzero(np.diff(np.isnan(x).any(axis=1), prepend=True, append=True))
+            missed = np.isnan(x).any(axis=1)
+            edges = np.flatnonzero(np.diff(missed, prepend=True, append=True))
             pieces += [(run, a, b) for a, b in edges.reshape(-1, 2) if b - a >= samples]
         if not pieces:
             raise ValueError(
@@ -231,8 +233,9 @@ class Trajectories(Result):
             "time between samples": f"{self.dt:g} {self.time_unit}".strip(),
             "states": "not measured" if self.stand_in else listed(self.state_names),
             **{label: listed(each) for label, each in names.items() if each},
-            **({"interruptions": self.cuts} if self.cuts else {}),
         }
+        if self.cuts:
+            rows["interruptions"] = self.cuts
         return summary_table(rows)
 
     def pieces(self, pieces: list[tuple[int, int, int]]) -> Trajectories:

@@ -73,10 +73,12 @@ class Windows:
                 f"for delays={delays}. Use fewer delays, or leave short runs out with "
                 f"data.at_least({delays + stride})."
             )
-        position = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        first_rows = np.cumsum(lengths) - lengths
+        position = np.arange(lengths.sum()) - np.repeat(first_rows, lengths)
         remaining = np.repeat(lengths, lengths) - 1 - position
         framing = framing or Framing()
-        x, y, u = map(np.concatenate, (*framing.readings(data), data.inputs))
+        x, y = map(np.concatenate, framing.readings(data))
+        u = np.concatenate(data.inputs)
         codes = np.repeat(framing.codes(data.conditions, len(data)), lengths, axis=0)
         skipped = np.repeat(framing.skipped(data), lengths) if framing.start else 0
         readings = None
@@ -117,9 +119,11 @@ class Windows:
     @cached_property
     def _whole(self) -> Array:
         """Whether each row ends a window that lies in one run and lacks no state."""
-        whole, missed = self._ages >= 0, np.isnan(self.x)
+        whole = self._ages >= 0
+        missed = np.isnan(self.x)
         if missed.any():
-            whole &= np.convolve(missed.any(axis=1), np.ones(self.delays))[: len(whole)] == 0
+            gaps_in_window = np.convolve(missed.any(axis=1), np.ones(self.delays))[: len(whole)]
+            whole &= gaps_in_window == 0
         return whole
 
     @cached_property
@@ -135,7 +139,8 @@ class Windows:
     @cached_property
     def firsts(self) -> Array:
         """The first of each run's ``origins``."""
-        return self.origins[np.diff(self.origins - self.position[self.origins], prepend=-1) > 0]
+        run_starts = self.origins - self.position[self.origins]
+        return self.origins[np.diff(run_starts, prepend=-1) > 0]
 
     @cached_property
     def time_scales(self) -> Array:
@@ -143,9 +148,11 @@ class Windows:
 
         This is the system's own unit of time. It lies between 1 and the length of a run.
         """
-        rows, longest = at_random(np.arange(len(self.x)), 2048), self.remaining.max()
+        rows = at_random(np.arange(len(self.x)), 2048)
+        longest = self.remaining.max()
         x = bridged(self.x)
-        scale, found = mean_and_scale(x.take(rows, axis=0))[1], np.full(x.shape[1], np.inf)
+        _, scale = mean_and_scale(x.take(rows, axis=0))
+        found = np.full(x.shape[1], np.inf)
         for lag in 2 ** np.arange(int(longest).bit_length()):
             rows = rows[self.remaining[rows] >= lag]
             steps = (x.take(rows + lag, axis=0) - x.take(rows, axis=0)) / scale
@@ -176,7 +183,7 @@ class Windows:
             parts.append(_newest_first(self.u, rows - 1, self.past))
         if self.codes is not None and self.codes.size:
             parts.append(self.codes[rows])
-        return np.concatenate(parts, axis=-1) if parts[1:] else parts[0]
+        return np.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
 
     def outputs(self, rows: Array) -> Array:
         """The outputs that W_h reads off each window, newest first: (..., stride · p)."""
@@ -198,9 +205,11 @@ class Windows:
 
 def bridged(values: Array) -> Array:
     """Each column with straight lines across its NaN, or zeros if it has no number at all."""
-    if not (missed := np.isnan(values)).any():
+    missed = np.isnan(values)
+    if not missed.any():
         return values
-    values, rows = np.nan_to_num(values), np.arange(len(values))
+    values = np.nan_to_num(values)
+    rows = np.arange(len(values))
     for column, gaps in zip(values.T, missed.T, strict=True):
         if not gaps.all():
             column[gaps] = np.interp(rows[gaps], rows[~gaps], column[~gaps])

@@ -80,7 +80,11 @@ class Monomials(Immutable):
             f"({name} {-origin:+.4g})" if origin else name
             for name, origin in zip(state_names, self.origin, strict=True)
         ]
+
+        def power(factor: str, exponent: int) -> str:
+            return f"{factor}^{exponent}" if exponent > 1 else factor
+
         return tuple(
-            " ".join(factors[i] + f"^{row[i]}" * int(row[i] > 1) for i in np.flatnonzero(row))
+            " ".join(power(factors[i], row[i]) for i in np.flatnonzero(row))
             for row in self.exponents
         )

@@ -37,12 +37,14 @@ class Radial:
         scaling = Scaling.of(windows, warp)
         points = scaling(windows)
         taken = sum(len(k) for k in known if isinstance(k, Kernels) and k.mixing is None)
-        return Kernels(scaling, points[spread_out(points, taken + self.count)[taken:]], None)
+        new = spread_out(points, taken + self.count)[taken:]
+        return Kernels(scaling, points[new], None)
 
 
 def spread_out(points: Array, count: int) -> list[int]:
     """The rows of ``count`` points, each the farthest from those before it."""
-    chosen, nearest = [0], np.full(len(points), np.inf)
+    chosen = [0]
+    nearest = np.full(len(points), np.inf)
     while len(chosen) < count:
         distance = scipy.spatial.distance.cdist(points[chosen[-1:]], points, "sqeuclidean")
         np.minimum(nearest, distance[0], out=nearest)

@@ -42,7 +42,8 @@ class Scaling(Immutable):
             basis = np.eye(windows.shape[1])
         z = standard @ basis
         edges = np.quantile(z, np.linspace(0, 1, WARP_KNOTS + 1), axis=0)
-        knots, widths = (edges[1:] + edges[:-1]) / 2, np.maximum(np.diff(edges, axis=0), 1e-3)
+        knots = (edges[1:] + edges[:-1]) / 2
+        widths = np.maximum(np.diff(edges, axis=0), 1e-3)
         steps = WARP_KNOTS if warp else 0
         return cls(mean, basis / scale[:, None], knots[:steps], widths[:steps])
 

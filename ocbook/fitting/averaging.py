@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import scipy
@@ -25,7 +26,8 @@ AGES = 24  # at which each forecast is sampled, most of them early
 
 def averaged(samples: Samples, members: Sequence[Matrices], starts: Array) -> Matrices:
     """The mean model of networks that share a scaling, as precise as can be from these rows."""
-    size, known = len(members[0].K), samples.width
+    size = len(members[0].K)
+    known = samples.width
     K = scipy.linalg.block_diag(*(member.K for member in members))
     B = np.vstack([member.B for member in members])
     W_h = np.hstack([member.W_h for member in members]) / len(members)
@@ -35,7 +37,8 @@ def averaged(samples: Samples, members: Sequence[Matrices], starts: Array) -> Ma
     now, u = _forecasts(samples, K, B, first, starts)
 
     newest = mean[: samples.windows.stride * samples.state_width]
-    seen = np.linalg.qr(observability(samples, np.vstack([newest, W_h]), K), mode="r")
+    futures = observability(samples, np.vstack([newest, W_h]), K)
+    seen = np.asarray(np.linalg.qr(futures, mode="r"))
     beyond_states = unexplained(now, np.column_stack([now @ mean.T, np.ones(len(now))]))
     _, sizes, directions = np.linalg.svd(beyond_states @ seen.T, full_matrices=False)
     kept = np.flatnonzero(sizes > 1e-8 * sizes[0])[: size - known - 1]
@@ -44,7 +47,8 @@ def averaged(samples: Samples, members: Sequence[Matrices], starts: Array) -> Ma
     # At a lift every member holds the same states, so what the mixtures take of those can go.
     by_member = mixing.reshape(len(kept), len(members), size)
     reduced = np.vstack([mean, mixing - by_member[..., :known].sum(axis=1) @ mean])
-    network = _mixed([member.features[-1] for member in members], by_member[..., known:])
+    networks = [cast(Network, member.features[-1]) for member in members]
+    network = _mixed(networks, by_member[..., known:])
     later = now @ K.T + u @ B.T
     pairs = Chunk(now @ reduced.T, later @ reduced.T, u, now @ W_h.T, np.ones(len(now), bool))
     return solve(samples, (network,), [pairs])
@@ -54,7 +58,8 @@ def _forecasts(samples: Samples, K: Array, B: Array, psi: Array, rows: Array) ->
     """ψ and the inputs at some ages of the forecasts from these rows."""
     windows = samples.windows
     steps = min(windows.remaining[rows].max() // windows.stride, HORIZON * samples.leap)
-    ages, found = np.linspace(0, 1, AGES) ** 2 * steps // 1, []
+    ages = np.floor(np.linspace(0, 1, AGES) ** 2 * steps)
+    found = []
     for age in range(steps + 1):
         u = samples.u(rows)
         if age in ages:

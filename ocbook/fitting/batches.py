@@ -16,9 +16,11 @@ HORIZON = 256  # leaps: the longest forecast that an estimator learns from
 YOUTH = 6  # leaps for which a run is favoured: a fifth to a third less error on cycles and plates
 # A run's very start gets more interest, shared out once there are plenty of runs. Otherwise starts
 # would crowd out the rest, and a small network's error would nearly double.
-FIRST_INTEREST, PLENTY = 3, 1000
+FIRST_INTEREST = 3
+PLENTY = 1000
 SEGMENT = 4  # neighbouring pairs share their lifts
-FIRST_STARTS, LATER_STARTS = 256, 300
+FIRST_STARTS = 256
+LATER_STARTS = 300
 FIRST_WEIGHT = 4.0  # of a forecast from a run's very start: a tenth less error on most systems
 OUTPUT_WEIGHT = 0.25  # all outputs together, against all states together
 MOST_TARGETS = 2**19
@@ -52,13 +54,15 @@ class Batch:
 
 def draw_pairs(samples: Samples, count: int, generator: np.random.Generator) -> Array:
     """The sorted rows of about ``count`` windows that have a successor."""
-    windows, segment = samples.windows, max(1, SEGMENT // samples.leap)
+    windows = samples.windows
+    segment = max(1, SEGMENT // samples.leap)
     if len(windows.pairs) <= count:
         return windows.pairs
     heads = windows.pairs[windows.age(windows.pairs) % segment == 0]
     ages = windows.age(heads) // samples.leap
     boost = FIRST_INTEREST * min(1, PLENTY / len(windows.firsts))
-    chosen = _draw(heads, _interest(ages) + boost * (ages == 0), count // segment, generator)
+    interest = _interest(ages) + np.where(ages == 0, boost, 0)
+    chosen = _draw(heads, interest, count // segment, generator)
     rows = np.unique(chosen[:, None] + np.arange(segment))
     return rows[windows.is_pair(rows)]
 
@@ -70,21 +74,27 @@ def with_successors(samples: Samples, pairs: Array) -> Array:
 
 def draw_batch(samples: Samples, pairs: Array, generator: np.random.Generator) -> Batch:
     """These pairs, and forecasts from some of them."""
-    windows, stride = samples.windows, samples.windows.stride
-    rows, ages = with_successors(samples, pairs), windows.age(pairs) // samples.leap
+    windows = samples.windows
+    stride = samples.windows.stride
+    rows = with_successors(samples, pairs)
+    ages = windows.age(pairs) // samples.leap
     firsts = generator.permutation(pairs[ages == 0])[:FIRST_STARTS]
     others = _draw(pairs[ages > 0], _interest(ages[ages > 0]), LATER_STARTS, generator)
     starts = np.concatenate([firsts, others])
 
     n, p = stride * samples.state_width, stride * len(samples.outputs)
     longest = min(windows.remaining[starts].max() // stride, HORIZON)
-    ahead = stride * np.arange(1, 1 + min(longest, max(16, MOST_TARGETS // len(starts) // (n + p))))
+    affordable = max(16, MOST_TARGETS // len(starts) // (n + p))
+    ahead = stride * np.arange(1, 1 + min(longest, affordable))
     inside = ahead <= windows.remaining[starts, None]
     reached = starts[:, None] + np.where(inside, ahead, stride)
 
-    weight = (np.where(np.isin(starts, firsts), FIRST_WEIGHT, 1.0)[:, None] * inside)[..., None]
+    by_start = np.where(np.isin(starts, firsts), FIRST_WEIGHT, 1.0)
+    weight = np.where(inside, by_start[:, None], 0)[..., None]
     # Fixed rows forecast the states as they always did, so those are no target.
-    by_channel = np.repeat([(not len(samples.fixed.K)) / n, OUTPUT_WEIGHT / max(p, 1)], [n, p])
+    per_state = 0 if len(samples.fixed.K) else 1 / n
+    per_output = OUTPUT_WEIGHT / max(p, 1)
+    by_channel = np.repeat([per_state, per_output], [n, p])
     return Batch(
         windows.states(rows),
         np.searchsorted(rows, pairs),
@@ -102,9 +112,9 @@ def _newest_z(samples: Samples, rows: Array) -> Array:
     """The entries of z that a forecast reads: each window's newest ``stride`` samples."""
     windows = samples.windows
     needed, where = np.unique(rows[..., None] - np.arange(windows.stride), return_inverse=True)
-    return samples.z(replace(windows, delays=1, past=0, codes=None).states(needed))[where].reshape(
-        *rows.shape, -1
-    )
+    single = replace(windows, delays=1, past=0, codes=None)
+    z = samples.z(single.states(needed))
+    return z[where].reshape(*rows.shape, -1)
 
 
 def _interest(ages: Array) -> Array:

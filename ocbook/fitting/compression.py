@@ -26,15 +26,13 @@ def compress(
 ) -> Iterator[Matrices]:
     """For each ridge on the large model, the small one with ``count`` mixtures of the kernels."""
     windows = samples.windows.states(rows)
-    known, values = (
-        samples.psi(windows, samples.fixed.features)[:, :-1],
-        kernels(samples.seen(windows)),
-    )
-    mean, kept = values.mean(axis=0), samples.width
+    known = samples.psi(windows, samples.fixed.features)[:, :-1]
+    values = kernels(samples.seen(windows))
+    mean = values.mean(axis=0)
+    kept = samples.width
     scale = (values - mean).std() or 1.0  # one for all, so that the ridge favours smooth functions
-    gram, step, reading = _moments(
-        paired_up(samples, np.hstack([known, (values - mean) / scale]), rows)
-    )
+    large = paired_up(samples, np.hstack([known, (values - mean) / scale]), rows)
+    gram, step, reading = _moments(large)
     for ridge in ridges:
         # With gram = L Lᵀ, the large model in whitened coordinates needs no further solve.
         penalty = np.diag(np.where(np.arange(len(gram)) < kept, TINY, ridge))
@@ -43,7 +41,8 @@ def compress(
         free_states = L[len(samples.fixed.K) : samples.windows.stride * samples.state_width]
         readout = np.vstack([free_states, reading @ whiten.T])
         seen = observability(samples, readout, whiten @ step @ whiten.T)[:, kept:]
-        directions = np.linalg.eigh(seen.T @ seen)[1][:, ::-1][:, :count]
+        _, rising = np.linalg.eigh(seen.T @ seen)
+        directions = rising[:, ::-1][:, :count]
         weights = whiten[kept:, kept:].T @ directions / scale
         mixtures = replace(kernels, mixing=np.vstack([weights, -mean @ weights]))
         small = paired_up(samples, np.hstack([known, (values - mean) @ weights]), rows)
@@ -60,10 +59,13 @@ def _moments(chunk: Chunk) -> tuple[Array, Array, Array]:
 
 def observability(samples: Samples, readout: Array, K: Array) -> Array:
     """The readout after 0, 1, 2, … leaps, for the length of a run."""
-    windows, K = samples.windows, np.linalg.matrix_power(K, samples.leap)
+    windows = samples.windows
+    K = np.linalg.matrix_power(K, samples.leap)
     leaps = windows.remaining[windows.firsts].max() // (windows.stride * samples.leap)
     # Where only the output is wanted, its future merely fills the places that are left.
-    blocks, limit = [readout * (1e3 if samples.only_outputs else 1)], 2 * np.linalg.norm(readout)
+    emphasis = 1e3 if samples.only_outputs else 1
+    blocks = [emphasis * readout]
+    limit = 2 * np.linalg.norm(readout)
     for _ in range(min(leaps, HORIZON)):
         readout = readout @ K
         # A large K often has spurious unstable modes, which must not drown the rest.

@@ -18,11 +18,14 @@ def causal(samples: Samples, matrices: Matrices) -> Matrices:
 
     What is taken from an input goes to the one before, so a held input keeps its whole effect.
     """
-    stride, n, m = samples.windows.stride, samples.state_width, len(samples.inputs)
+    stride = samples.windows.stride
+    n = samples.state_width
+    m = len(samples.inputs)
     if stride == 1 or not m:
         return matrices
     psi = samples.psi(samples.typical, matrices.features)
-    spread, rows = psi - psi.mean(axis=0), np.eye(len(matrices.K))
+    spread = psi - psi.mean(axis=0)
+    rows = np.eye(len(matrices.K))
     kept = np.vstack(
         [rows[: len(samples.fixed.K)], rows[samples.past_rows], rows[samples.condition_rows]]
     )
@@ -33,8 +36,10 @@ def causal(samples: Samples, matrices: Matrices) -> Matrices:
         C = np.vstack([rows[older], matrices.W_h[lag * len(samples.outputs) :]])
         wanted = np.vstack([C @ B[:, block], np.zeros((len(kept), m))])
         # The change is a combination of samples of ψ, so K treats it as it does the data.
-        change = spread.T @ np.linalg.lstsq(np.vstack([C, kept]) @ spread.T, wanted, 1e-9)[0]
-        change[older], change[kept.any(axis=0)] = B[older, block], 0
+        shares = np.linalg.lstsq(np.vstack([C, kept]) @ spread.T, wanted, 1e-9)[0]
+        change = spread.T @ shares
+        change[older] = B[older, block]
+        change[kept.any(axis=0)] = 0
         B[:, block] -= change
         B[:, lag * m : (lag + 1) * m] += change
     return replace(matrices, B=B)
@@ -47,20 +52,25 @@ def resting(
 
     G is the regressors' Gram matrix. With ``by_constant``, only K's last column changes.
     """
-    windows, features = samples.windows, matrices.features
+    windows = samples.windows
+    features = matrices.features
     held = replace(samples, windows=_held_at(samples, rest))
     psi = held.psi(held.windows.states(held.windows.firsts), features)[0]
     point = np.append(psi, held.u(held.windows.firsts))
-    direction = 1.0 * (np.arange(len(point)) == len(psi) - 1)
-    if not by_constant:
+    if by_constant:
+        direction = np.zeros(len(point))
+        direction[len(psi) - 1] = 1
+    else:
         rows = at_random(windows.pairs, TYPICAL)
         regressors = np.hstack([samples.psi(windows.states(rows), features), samples.u(rows)])
         sizes = np.linalg.norm(regressors, axis=0) + 1e-300
         inverse = np.linalg.pinv(regressors / sizes, 1e-9) / sizes[:, None]
         direction = inverse @ (point @ inverse)
     step = np.hstack([matrices.K, matrices.B])
-    step += np.outer(psi - step @ point, direction / (direction @ point))
-    return samples.matrices(features, step[:-1, : len(psi)], matrices.W_h, step[:-1, len(psi) :])
+    misfit = psi - step @ point
+    step += np.outer(misfit, direction / (direction @ point))
+    K, B = np.hsplit(step[:-1], [len(psi)])
+    return samples.matrices(features, K, matrices.W_h, B)
 
 
 def rest_values(samples: Samples, rest: Mapping[str, float]) -> tuple[Array, Array]:

@@ -65,7 +65,8 @@ def paired_up(samples: Samples, psi: Array, rows: Array, count: int | None = Non
     windows = samples.windows
     own = rows[:count]
     successors = np.searchsorted(rows, own + windows.stride).clip(max=len(rows) - 1)
-    paired = (rows[successors] == own + windows.stride) & (windows.remaining[own] >= windows.stride)
+    in_same_run = windows.remaining[own] >= windows.stride
+    paired = in_same_run & (rows[successors] == own + windows.stride)
     u = samples.u(np.where(paired, own, windows.pairs[0]))
     return Chunk(psi[:count], psi.take(successors, axis=0), u, samples.y(own), paired)
 

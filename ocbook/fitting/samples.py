@@ -117,8 +117,9 @@ class Samples:
         windows = self.windows
         if len(windows.rows) <= TYPICAL:
             return windows.states(windows.rows)
-        rows = at_random(windows.rows, TYPICAL), at_random(windows.firsts, TYPICAL // 16)
-        return windows.states(np.union1d(*rows))
+        anywhere = at_random(windows.rows, TYPICAL)
+        starts = at_random(windows.firsts, TYPICAL // 16)
+        return windows.states(np.union1d(anywhere, starts))
 
     def z(self, windows: Array) -> Array:
         """Standardised, and if need be reduced, states for (..., samples · n) windows."""
@@ -148,43 +149,63 @@ class Samples:
 
     def matrices(self, features: tuple[Features, ...], K: Array, W_h: Array, B: Array) -> Matrices:
         """Complete the rows of (z, φ) with the constant's row, and put the fixed rows in place."""
-        size, fixed = K.shape[1], self.fixed
-        K, B = np.vstack([K, np.eye(1, size, size - 1)]), np.vstack([B, np.zeros(B.shape[1])])
+        size = K.shape[1]
+        m = B.shape[1]
+        K = np.vstack([K, np.eye(1, size, size - 1)])
+        B = np.vstack([B, np.zeros(m)])
+
         # Past inputs only move along: the newest are this step's, and the rest were there before.
-        rows = np.arange(size)[self.past_rows]
-        K[rows], B[rows] = 0, np.eye(len(rows), B.shape[1])
-        K[rows[B.shape[1] :], rows[: max(len(rows) - B.shape[1], 0)]] = 1
+        past = np.arange(size)[self.past_rows]
+        older = past[m:]
+        K[past] = 0
+        K[older, older - m] = 1
+        B[past] = np.eye(len(past), m)
+
         held = self.condition_rows
-        K[held], B[held] = np.eye(held.stop - held.start, size, held.start), 0
+        K[held] = np.eye(held.stop - held.start, size, held.start)
+        B[held] = 0
+
+        fixed = self.fixed
         if len(fixed.K):
-            K[: len(fixed.K)], B[: len(fixed.K)] = widen(fixed.K, size), fixed.B
-        return Matrices(features, K, widen(fixed.W_h, size) if len(fixed.W_h) else W_h, B)
+            K[: len(fixed.K)] = widen(fixed.K, size)
+            B[: len(fixed.K)] = fixed.B
+        if len(fixed.W_h):
+            W_h = widen(fixed.W_h, size)
+        return Matrices(features, K, W_h, B)
 
     def model(self, matrices: Matrices) -> Model:
         """The same matrices in the user's units."""
-        delays, stride = self.windows.delays, self.windows.stride
-        x = self.states.repeated(delays)
-        y, u = self.outputs.repeated(stride), self.inputs.repeated(stride)
-        basis = np.eye(len(self.states)) if self.basis is None else self.basis
-        basis = np.kron(np.eye(delays), basis)
+        to_user, from_user = self._change_of_units(len(matrices.K))
+        y = self.outputs.repeated(self.windows.stride)
+        u = self.inputs.repeated(self.windows.stride)
+        K = to_user @ matrices.K @ from_user
+        B = to_user @ matrices.B / u.scale
+        W_h = y.scale[:, None] * matrices.W_h @ from_user
+        # The means of u and y go into the constant's column.
+        K[:, -1] -= B @ u.mean
+        W_h[:, -1] += y.mean
+        p, m = len(self.outputs), len(self.inputs)
+        D = np.zeros((p, m)) if self.windows.D is None else self.windows.D[:p]
+        return Model(K=K, W_h=W_h, B=B, D=D, features=matrices.features, **self.labels)
+
+    def _change_of_units(self, size: int) -> tuple[Array, Array]:
+        """The matrices that take a standardised ψ of this size to the user's, and back."""
+        x = self.states.repeated(self.windows.delays)
+        per_sample = np.eye(len(self.states)) if self.basis is None else self.basis
+        basis = np.kron(np.eye(self.windows.delays), per_sample)
         if self.windows.past:
             past = self.inputs.repeated(self.windows.past)
             x = x.joined(past)
             basis = scipy.linalg.block_diag(basis, np.eye(len(past)))
-        rows, columns = basis.shape
-        size = len(matrices.K) + rows - columns
-        to_user = np.eye(size, len(matrices.K), columns - rows)
+        full, reduced = basis.shape
+        # What follows the window in ψ is copied as it is.
+        to_user = np.eye(size + full - reduced, size, reduced - full)
         from_user = to_user.T.copy()
-        to_user[:rows, :columns], to_user[:rows, -1] = x.scale[:, None] * basis, x.mean
-        from_user[:columns, :rows] = basis.T / x.scale
-        from_user[:columns, -1] = -(x.mean / x.scale) @ basis
-        K, B = to_user @ matrices.K @ from_user, to_user @ matrices.B / u.scale
-        K[:, -1] -= B @ u.mean
-        W_h = y.scale[:, None] * matrices.W_h @ from_user
-        W_h[:, -1] += y.mean
-        D = np.zeros((len(self.outputs), len(self.inputs)))
-        D = D if self.windows.D is None else self.windows.D[: len(D)]
-        return Model(K=K, W_h=W_h, B=B, D=D, features=matrices.features, **self.labels)
+        to_user[:full, :reduced] = x.scale[:, None] * basis
+        to_user[:full, -1] = x.mean
+        from_user[:reduced, :full] = basis.T / x.scale
+        from_user[:reduced, -1] = -(x.mean / x.scale) @ basis
+        return to_user, from_user
 
     @property
     def labels(self) -> dict[str, Any]:

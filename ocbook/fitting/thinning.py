@@ -20,15 +20,21 @@ def thinned(samples: Samples) -> tuple[Samples, int]:
 
     No sample is lost. A window of several samples, or a restless input, allows no leap.
     """
-    windows, leap, fixed = samples.windows, samples.leap, samples.fixed
+    windows = samples.windows
+    leap = samples.leap
+    fixed = samples.fixed
     if leap == 1 or windows.delays > 1:
         return samples, 1
-    rows, ages = windows.rows, windows.age(windows.rows)
-    u = sum(windows.u[rows + windows.remaining[rows].clip(max=k)] for k in range(leap)) / leap
-    if (np.var(u, axis=0) < (1 - STEADY) * windows.u[rows].var(axis=0)).any():
+    rows = windows.rows
+    ages = windows.age(windows.rows)
+    following = (windows.u[rows + windows.remaining[rows].clip(max=k)] for k in range(leap))
+    u = sum(following) / leap
+    restless = np.var(u, axis=0) < (1 - STEADY) * windows.u[rows].var(axis=0)
+    if restless.any():
         return samples, 1
-    order = np.lexsort((ages % leap, rows - ages))
-    rows, codes = rows[order], windows.codes
+    order = np.lexsort((ages % leap, rows - ages))  # by run, and then by place within a leap
+    rows = rows[order]
+    codes = windows.codes
     windows = replace(
         windows,
         x=windows.states(rows)[:, : len(samples.states)],
@@ -52,7 +58,8 @@ def per_sample(samples: Samples, matrices: Matrices, leap: int) -> Matrices:
 
 def _over(matrices: Matrices, steps: float) -> Matrices:
     """The same rows of K and B for this many steps, or this share of one, with the input held."""
-    (rows, size), m = matrices.K.shape, matrices.B.shape[1]
+    rows, size = matrices.K.shape
+    m = matrices.B.shape[1]
     step = np.eye(size + m)
     step[:rows] = np.hstack([matrices.K, matrices.B])
     if not np.isfinite(step).all():

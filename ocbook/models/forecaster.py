@@ -73,7 +73,9 @@ class Forecaster(Signature, ABC):
         u = self.as_inputs(inputs, len(batch), steps)
         self._warn_if_far(batch, u)
         windows = self.as_windows(batch, past_inputs, u[:, 0], conditions)
-        states, outputs = (each if x.ndim == 3 else each[0] for each in self.rollout(windows, u))
+        states, outputs = self.rollout(windows, u)
+        if x.ndim < 3:  # no batch was given
+            states, outputs = states[0], outputs[0]
         return self.as_forecast(states, outputs, (windows, u))
 
     def predict_from(
@@ -98,7 +100,8 @@ class Forecaster(Signature, ABC):
         length = runs.lengths[shortest]
         steps = max(length - 1 - start, 0) if steps is None else steps
         self._require_size(len(runs), steps)
-        if (needed := start + 1 + steps * bool(self.input_names)) > length:
+        needed = start + 1 + (steps if self.input_names else 0)
+        if needed > length:
             raise ValueError(
                 f"Run {runs.run_names[shortest]!r} has {length} samples, but the window at sample "
                 f"{start} and any inputs for {steps} steps take {needed}. Give an earlier start or "
@@ -113,7 +116,8 @@ class Forecaster(Signature, ABC):
         windows = self.windows(self._as_known(runs, start, needed))
         rows = np.flatnonzero(windows.position == start)
         missing = self._lacking(np.isnan(windows.x[rows[:, None] - np.arange(self.delays)]))
-        for run, lag, state in np.argwhere(missing):
+        if missing.any():
+            run, lag, state = np.argwhere(missing)[0]
             raise ValueError(
                 f"Run {runs.run_names[run]!r} lacks {self.state_names[state]!r} at sample "
                 f"{start - lag}, which a forecast from sample {start} needs. Give a start where "
@@ -121,8 +125,9 @@ class Forecaster(Signature, ABC):
             )
         u = windows.u[windows.ahead(rows, steps)]
         self._warn_if_far(windows.x[rows], u)
-        origin = windows.states(rows), u
-        return self.as_forecast(*self.rollout(*origin), origin)
+        first = windows.states(rows)
+        states, outputs = self.rollout(first, u)
+        return self.as_forecast(states, outputs, (first, u))
 
     def _lacking(self, missing: Array) -> Array:
         """Those of the (run, lag, state) missing readings that a forecast cannot do without."""
@@ -170,14 +175,15 @@ class Forecaster(Signature, ABC):
             "conditions": tuple(each.name for each in self.framing.conditions),
             "logarithms of": tuple(self.framing.logs),
         }
-        timing = {
-            "remembers": (self.delays > 1, f"the last {self.delays} samples"),
-            "one step advances": (self.stride > 1, f"{self.stride} samples"),
-            "forecasts from": (self.framing.start > 0, f"sample {self.start}"),
-        }
-        return {
+        rows: dict[str, object] = {
             "states": "not measured" if self.stand_in else listed(self.state_names),
             **{label: listed(names) for label, names in named.items() if names},
             "time between samples": f"{self.dt:g} {self.time_unit}".strip(),
-            **{label: text for label, (applies, text) in timing.items() if applies},
         }
+        if self.delays > 1:
+            rows["remembers"] = f"the last {self.delays} samples"
+        if self.stride > 1:
+            rows["one step advances"] = f"{self.stride} samples"
+        if self.framing.start > 0:
+            rows["forecasts from"] = f"sample {self.start}"
+        return rows

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -94,7 +95,8 @@ class Model(Forecaster):
 
     def shifted(self, change: Array) -> Model:
         """The model with this flat matrix added to the fitted rows of (K, B), then to (W_h, D)."""
-        rows, (p, m) = self.fitted_rows, self.D.shape
+        rows = self.fitted_rows
+        p, m = self.D.shape
         of_steps, of_outputs = np.vsplit(change.reshape(len(rows) + len(self.W_h), -1), [len(rows)])
         step = np.hstack([self.K, self.B])
         step[rows] += of_steps
@@ -156,9 +158,11 @@ class Model(Forecaster):
 
     def _guessed(self, steady: Array) -> Array:
         """The past inputs that went with such states in the training runs, by regression."""
-        if (known := self.uncertainty) is None:
+        known = self.uncertainty
+        if known is None:
             return steady
-        n, width = self._past_rows.start, self._past_rows.stop
+        n = self._past_rows.start
+        width = self._past_rows.stop
         slopes = np.linalg.lstsq(known.prior_root[:, :n], known.prior_root[:, n:width], 1e-9)[0]
         z = (steady[:, :n] - known.mean[:n]) / known.scale[:n]
         past = known.mean[n:width] + known.scale[n:width] * (z @ slopes)
@@ -182,14 +186,15 @@ class Model(Forecaster):
     def rollout(self, windows: Array, inputs: Array, relift: bool = False) -> tuple[Array, Array]:
         """Lift once, then apply K. With ``relift``, lift each window that K gives again."""
         psi = self.lifted(windows)
-        batch, steps, m = len(inputs), inputs.shape[1] - 1, inputs.shape[2]
-        n, p, stride = len(self.state_names), len(self.output_names), self.stride
-        blocks = -(-steps // stride)
+        batch, samples, m = inputs.shape
+        n, p = len(self.state_names), len(self.output_names)
+        steps = samples - 1
+        stride = self.stride
+        blocks = ceil(steps / stride)
         # Inputs past the last step cannot be known, so the last one is held to fill its block.
         held = inputs[:, np.minimum(np.arange(blocks * stride), steps)]
-        drive = held.reshape(batch, blocks, stride, m)[:, :, ::-1].reshape(
-            batch, blocks, stride * m
-        )
+        newest_first = held.reshape(batch, blocks, stride, m)[:, :, ::-1]
+        drive = newest_first.reshape(batch, blocks, stride * m)
         states = np.empty((blocks + 1, batch, stride * n))
         outputs = np.empty((blocks + 1, batch, stride * p))
         with np.errstate(over="ignore", invalid="ignore"):
@@ -201,23 +206,23 @@ class Model(Forecaster):
                 outputs[block] = psi @ self.W_h.T
 
         def in_time_order(values: Array, width: int) -> Array:
-            samples = values.reshape(blocks + 1, batch, stride, width)[:, :, ::-1].swapaxes(0, 1)
-            return samples.reshape(batch, (blocks + 1) * stride, width)[:, stride - 1 :][
-                :, : steps + 1
-            ]
+            oldest_first = values.reshape(blocks + 1, batch, stride, width)[:, :, ::-1]
+            runs = oldest_first.swapaxes(0, 1).reshape(batch, (blocks + 1) * stride, width)
+            return runs[:, stride - 1 : stride + steps]  # from the first window's newest sample
 
         x, y = in_time_order(states, n), in_time_order(outputs, p)
         if not self.has_feedthrough:
             return x, y
         direct = inputs @ self.D.T
-        return x + direct if self.stand_in else x, y + direct
+        if self.stand_in:
+            x = x + direct
+        return x, y + direct
 
     def to_frame(self) -> pd.DataFrame:
         """A summary of the model."""
         # A constant's 1 says nothing about stability.
-        others = np.delete(
-            self.eigenvalues, np.flatnonzero(self.eigenvalues == 1)[: len(self.constant_rows)]
-        )
+        constants = np.flatnonzero(self.eigenvalues == 1)[: len(self.constant_rows)]
+        others = np.delete(self.eigenvalues, constants)
         radius = f"{np.abs(others).max():.4f}"
         own = {"size (rows of ψ)": self.size, "largest |eigenvalue|": radius}
         return summary_table({**self._summary(), **own})

@@ -58,10 +58,10 @@ class Signature(Result):
     @property
     def window_names(self) -> tuple[str, ...]:
         """A label for each entry of a flat window."""
-        logged = ["log " * (name in self.framing.logs) + name for name in self.state_names]
-        lags = (logged, range(self.delays)), (self.input_names, range(1, self.past + 1))
-        timed = (f"{x}[k-{lag}]" if lag else x for xs, each in lags for lag in each for x in xs)
-        return (*timed, *self.framing.rows)
+        states = [f"log {x}" if x in self.framing.logs else x for x in self.state_names]
+        earlier = [f"{x}[k-{lag}]" for lag in range(1, self.delays) for x in states]
+        inputs = [f"{u}[k-{lag}]" for lag in range(1, self.past + 1) for u in self.input_names]
+        return (*states, *earlier, *inputs, *self.framing.rows)
 
     @property
     def has_feedthrough(self) -> bool:
@@ -78,10 +78,8 @@ class Signature(Result):
 
     def as_states(self, x: ArrayLike) -> Array:
         """Check states given oldest first. Returns (..., delays, n), in the model's units."""
-        x, n = (
-            np.asarray(by_name("the state", x, self.state_names), dtype=float),
-            len(self.state_names),
-        )
+        x = np.asarray(by_name("the state", x, self.state_names), dtype=float)
+        n = len(self.state_names)
         shape = (n,) if self.delays == 1 else (self.delays, n)
         if n == 1 and x.shape == shape[:-1]:
             x = x[..., None]
@@ -112,9 +110,8 @@ class Signature(Result):
         position = np.tile(np.arange(self.delays), len(x))
         codes = np.repeat(self.framing.codes(conditions, len(x)), self.delays, axis=0)
         x, u = (values.reshape(len(position), values.shape[-1]) for values in (x, u))
-        windows = self.view(
-            Windows(x, x[:, :0], u, position, position[::-1], self.delays, 1, codes=codes)
-        )
+        runs = Windows(x, x[:, :0], u, position, position[::-1], self.delays, 1, codes=codes)
+        windows = self.view(runs)
         flat = windows.states(windows.rows)
         return self._guessed(flat) if self.past and past_inputs is None else flat
 
@@ -129,24 +126,28 @@ class Signature(Result):
     def as_inputs(self, inputs: ArrayLike | None, batch: int, steps: int) -> Array:
         """Check the size of a forecast, and shape its inputs as (batch, steps + 1, m)."""
         self._require_size(batch, steps)
-        if inputs is None and not (self.input_names and (steps or self.has_feedthrough)):
+        needed = self.input_names and (steps or self.has_feedthrough)
+        if inputs is None and not needed:
             return np.broadcast_to(
                 self.input_channels.mean, (batch, steps + 1, len(self.input_names))
             )
         rows = (steps + 1,) if self.has_feedthrough else (steps + 1, steps)
         u = self._checked("inputs", inputs, batch, *rows)
+        if u.shape[1] > steps:
+            return u
         last = u[:, -1:] if u.shape[1] else self.input_channels.mean
         spare = np.broadcast_to(last, (batch, 1, u.shape[2]))
-        return u if u.shape[1] > steps else np.hstack([u, spare])
+        return np.hstack([u, spare])
 
     def _checked(self, name: str, inputs: ArrayLike | None, batch: int, *rows: int) -> Array:
         """Inputs with one of these numbers of rows, for each forecast of the batch."""
         u = by_name(name, np.nan if inputs is None else inputs, self.input_names)
-        u, m = np.asarray(u, dtype=float), len(self.input_names)
+        u = np.asarray(u, dtype=float)
+        m = len(self.input_names)
         u = u[:, None] if u.ndim == 1 else u
         if u.shape[-2:] not in [(count, m) for count in rows] or u.shape[:-2] not in ((), (batch,)):
             given = "none were given" if inputs is None else f"they have shape {u.shape}"
-            why = " Its outputs need the last sample's input too." * self.has_feedthrough
+            why = " Its outputs need the last sample's input too." if self.has_feedthrough else ""
             raise ValueError(
                 f"This model's inputs are: {listed(self.input_names)}.{why} Give {name} of shape "
                 f"({rows[-1]}, {m}), or one such array per forecast; {given}."
@@ -161,7 +162,8 @@ class Signature(Result):
     def _require_size(self, batch: int, steps: int) -> None:
         require_count("steps", steps, least=0)
         channels = len(self.state_names) + len(self.output_names) + len(self.input_names)
-        if (values := batch * (int(steps) + 1) * channels) > MOST_FORECAST_VALUES:
+        values = batch * (int(steps) + 1) * channels
+        if values > MOST_FORECAST_VALUES:
             raise ValueError(
                 f"This forecast would hold {values:,} values; the limit is "
                 f"{MOST_FORECAST_VALUES:,}. Forecast fewer steps or fewer runs at a time."

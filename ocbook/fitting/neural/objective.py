@@ -70,13 +70,19 @@ class Objective:
         bounded: bool,
         pace: float,
     ) -> None:
-        self.samples, self.network, self.correction = samples, network, correction
-        self.bounded, self.pace, self.fixed = bounded, pace, samples.fixed
+        self.samples = samples
+        self.network = network
+        self.correction = correction
+        self.bounded = bounded
+        self.pace = pace
+        self.fixed = samples.fixed
         self.scaled = network.tensor(network.scaling(samples.seen(batch.windows)))
         self.known = self._tensor(np.roll(samples.psi(batch.windows, self.fixed.features), 1, 1))
-        self.now, self.later, self.starts, self.u, self.y = map(
-            self._tensor, (batch.now, batch.later, batch.starts, batch.u, batch.y)
-        )
+        self.now = self._tensor(batch.now)
+        self.later = self._tensor(batch.later)
+        self.starts = self._tensor(batch.starts)
+        self.u = self._tensor(batch.u)
+        self.y = self._tensor(batch.y)
         self.identity = self._tensor(np.eye(correction.shape[1]))
         self.future_u = network.tensor(batch.future_u)
         self.root_weight = network.tensor(np.sqrt(batch.weight)).flatten(1)
@@ -99,7 +105,8 @@ class Objective:
         """The current model."""
         white = self._solve(self._lift())
         K = np.roll(as_array(white.L @ white.K @ white.whiten), -1, axis=1)
-        W_h, B = np.roll(as_array(white.W_h @ white.whiten), -1, 1), as_array(white.L @ white.B)
+        W_h = np.roll(as_array(white.W_h @ white.whiten), -1, 1)
+        B = as_array(white.L @ white.B)
         features = (*self.fixed.features, self.network.frozen())
         return self.samples.matrices(features, K[1:], W_h, B[1:])
 
@@ -108,13 +115,17 @@ class Objective:
 
     def _solve(self, psi: Tensor) -> White:
         """Regress w⁺ on (w, u) and y on w. With white regressors, each is one product."""
-        size, width = psi.shape[1], len(self.identity)
+        size = psi.shape[1]
+        width = len(self.identity)
         pairs = [psi.index_select(0, self.now), self.u, psi.index_select(0, self.later), self.y]
         moments = _Moments.apply(torch.cat(pairs, dim=1))
         L, joint = self._whitening(moments[:width, :width])
-        L, whiten = L[:size, :size], joint[:size, :size]
-        cross, targets = moments[width:, :width] @ joint.T, moments[width:, width:]
-        step, W_h = (whiten @ cross[:size])[1:], cross[size:, :size]
+        L = L[:size, :size]
+        whiten = joint[:size, :size]
+        cross = moments[width:, :width] @ joint.T
+        targets = moments[width:, width:]
+        step = (whiten @ cross[:size])[1:]
+        W_h = cross[size:, :size]
         correction = self._sparing_conditions(self._correction(joint, size), L, whiten)
 
         # By Pythagoras, an error is the target's mean square less that of its fit.
@@ -124,7 +135,8 @@ class Objective:
         misread = (targets.diagonal()[size:].sum() - W_h.square().sum()).abs() / max(len(W_h), 1)
 
         K, B = self._with_fixed_rows((step + correction) @ joint, L, whiten)
-        W_h = self._constant_first(self.fixed.W_h, size) @ L if len(self.fixed.W_h) else W_h
+        if len(self.fixed.W_h):
+            W_h = self._constant_first(self.fixed.W_h, size) @ L
         return White(L, whiten, K, B, W_h, residual, misread)
 
     def _whitening(self, gram: Tensor) -> tuple[Tensor, Tensor]:
@@ -148,7 +160,8 @@ class Objective:
 
     def _with_fixed_rows(self, free: Tensor, L: Tensor, whiten: Tensor) -> tuple[Tensor, Tensor]:
         """K and B on (w, u), from the rows of w⁺ on (ψ, u), the constant's and the fixed ones."""
-        size, count = len(L), len(self.fixed.K)
+        size = len(L)
+        count = len(self.fixed.K)
         given = self.identity[:1]
         if count:
             rows = [self._constant_first(self.fixed.K, size), self._tensor(self.fixed.B)]
@@ -178,15 +191,18 @@ class Objective:
 
 def growth(M: Tensor) -> Tensor:
     """log ‖M⁸‖ / ‖M⁴‖ where that is positive, found without overflow."""
-    fourth = torch.linalg.matrix_power(M / (norm := M.norm()), 4)
-    return torch.relu(torch.log((fourth @ fourth).norm() / fourth.norm()) + 4 * torch.log(norm))
+    norm = M.norm()
+    fourth = torch.linalg.matrix_power(M / norm, 4)
+    ratio = (fourth @ fourth).norm() / fourth.norm()
+    return torch.relu(torch.log(ratio) + 4 * torch.log(norm))
 
 
 def _times_powers(rows: Tensor, M: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """rows · M⁰, …, rows · M^(count − 1) stacked, by doubling, and the last power reached."""
     stack = rows
     while len(stack) < count * len(rows):
-        stack, M = torch.cat([stack, stack @ M]), M @ M
+        stack = torch.cat([stack, stack @ M])
+        M = M @ M
     return stack[: count * len(rows)], M
 
 

@@ -23,19 +23,22 @@ def train(
     samples: Samples, asked: Neural, generator: np.random.Generator, device: str, progress: bool
 ) -> list[tuple[int, float, Matrices]]:
     """Descend on the network, K, B and W_h together. Each iterate comes with its step and loss."""
-    windows, fixed, epochs = samples.windows, samples.fixed, asked.steps or EPOCHS
+    windows = samples.windows
+    fixed = samples.fixed
+    epochs = asked.steps or EPOCHS
     start = solve(samples, fixed.features, lifted(samples, fixed.features, windows.rows))
-    size, new_rows = samples.width + asked.count + 1, ((0, asked.count), (0, 0))
+    size = samples.width + asked.count + 1
+    new_rows = (0, asked.count), (0, 0)
     with trainable(device):
         network = TrainableNetwork(asked, samples.seen(samples.typical), generator, device)
         states = windows.states(windows.rows)
         scaled = network.tensor(network.scaling(samples.seen(states)))
         known = network.tensor(samples.psi(states, fixed.features)[:, :-1])
-        now, later = (
-            torch.tensor(np.searchsorted(windows.rows, rows), device=device)
-            for rows in (windows.pairs, windows.pairs + windows.stride)
-        )
-        u, y = network.tensor(samples.u(windows.pairs)), network.tensor(samples.y(windows.rows))
+        now = torch.tensor(np.searchsorted(windows.rows, windows.pairs), device=device)
+        successors = windows.pairs + windows.stride
+        later = torch.tensor(np.searchsorted(windows.rows, successors), device=device)
+        u = network.tensor(samples.u(windows.pairs))
+        y = network.tensor(samples.y(windows.rows))
         K = network.tensor(np.pad(widen(start.K[:-1], size), new_rows)).requires_grad_()
         W_h = network.tensor(widen(start.W_h, size)).requires_grad_()
         B = network.tensor(np.pad(start.B[:-1], new_rows)).requires_grad_()
@@ -45,9 +48,11 @@ def train(
             total = torch.zeros((), device=device)
             if not samples.only_outputs:
                 step = torch.addmm(K[:, -1], psi.index_select(0, now), K[:, :-1].T) + u @ B.T
-                total += (psi.index_select(0, later) - step)[:, len(fixed.K) :].square().sum()
+                missed = psi.index_select(0, later) - step
+                total += missed[:, len(fixed.K) :].square().sum()
             if not len(fixed.W_h):
-                total += (y - torch.addmm(W_h[:, -1], psi, W_h[:, :-1].T)).square().sum()
+                read = torch.addmm(W_h[:, -1], psi, W_h[:, :-1].T)
+                total += (y - read).square().sum()
             return total / len(now)
 
         def current() -> Matrices:

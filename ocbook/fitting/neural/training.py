@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Literal
 
 import numpy as np
@@ -33,9 +33,10 @@ class TrainableNetwork:
         self, asked: Neural, windows: Array, generator: np.random.Generator, device: str
     ) -> None:
         tuned = asked.recipe == "tuned"
-        self.scaling, self.device = Scaling.of(windows, warp=tuned), device
+        self.scaling = Scaling.of(windows, warp=tuned)
+        self.device = device
         self.activation: Literal["tanh", "elu"] = "tanh" if tuned else "elu"
-        sizes = [self.scaling.width, *[asked.width] * asked.layers, asked.count]
+        sizes = [self.scaling.width, *repeat(asked.width, asked.layers), asked.count]
         weights = [generator.normal(0, 1 / np.sqrt(a), (a, b)) for a, b in pairwise(sizes)]
         biases = [generator.normal(0, 0.3, size) for size in sizes[1:]]
         self.weights = [self.tensor(weight).requires_grad_() for weight in weights]
@@ -96,6 +97,7 @@ def adagrad(loss: Loss, parameters: list[Tensor], steps: int, rate: float) -> It
 def gradient_steps(
     loss: Loss, optimiser: torch.optim.Optimizer, steps: int, rate: Callable[[float], float]
 ) -> Iterator[Pause]:
+    """Step until the loss is not finite. ``rate`` scales the optimiser's, by the share done."""
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: rate(step / steps))
     interval = max(50, steps // PAUSES)
     for step in range(1, steps + 1):

@@ -17,11 +17,13 @@ from ocbook.fitting.samples import Matrices, Samples
 
 STEPS = 1000
 EXTRA_POLISH = 7000  # steps times rows of ψ, since a larger model has costlier steps
-SMALL_BATCH, MOST_BATCHES = 1024, 32
+SMALL_BATCH = 1024
+MOST_BATCHES = 32
 LEARNING_RATE = 0.02
 # The correction cuts the error threefold under 5 % noise. It is scaled down, since a small change
 # in K is a large one in its hundredth power. Without noise, the slow one halves a cycle's error.
-CORRECTION, SLOW_CORRECTION = 0.01, 0.002
+CORRECTION = 0.01
+SLOW_CORRECTION = 0.002
 
 
 def train(
@@ -39,7 +41,8 @@ def train(
 
     The network scales its inputs by the ``typical`` windows.
     """
-    size, steps = samples.width + asked.count, asked.steps or STEPS
+    size = samples.width + asked.count
+    steps = asked.steps or STEPS
     with trainable(device):
         network = TrainableNetwork(asked, typical, generator, device)
         shape = size, size + 1 + samples.windows.stride * len(samples.inputs)
@@ -55,8 +58,10 @@ def train(
         parts = cycle(
             objective(draw_pairs(samples, SMALL_BATCH, generator)) for _ in range(batches)
         )
+        polishing = steps // 5
+        extra = 0 if asked.steps else EXTRA_POLISH // size
         pauses = chain(
-            descend(lambda: next(parts)(), parameters, steps - steps // 5, LEARNING_RATE),
-            polish(whole, parameters, steps // 5, 0 if asked.steps else EXTRA_POLISH // size),
+            descend(lambda: next(parts)(), parameters, steps - polishing, LEARNING_RATE),
+            polish(whole, parameters, polishing, extra),
         )
         return [(*record, whole.matrices()) for record in recorded(pauses, steps, progress)]
