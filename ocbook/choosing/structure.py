@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ocbook.choosing.checks import require_room
-from ocbook.choosing.trials import FINAL, HOPELESS, Candidate, Trials
+from ocbook.choosing.trials import FINAL, Candidate, Trials
 from ocbook.dictionaries import Polynomial, describe
 from ocbook.fitting.guesses import (
     MOST_FREE,
@@ -33,6 +32,7 @@ OBSERVABLES = 40  # a chosen window's dictionary sees as many new samples as kee
 MOST_WEIGHTS, READINGS_PER_WEIGHT = 700, 3  # of a candidate that nobody asked for
 MOST_SHOT = 3000  # weights; the cost of a step grows as their square
 LASTING = 8  # a mode that dies away fewer times than this in a run may be an integrator
+CUBIC = 4  # times less error that a cubic must have than units, since it can diverge off the data
 PERFECT = 1e-12
 
 
@@ -78,8 +78,9 @@ class Structures:
             return leader
         if not network.errors.beats(leader.errors):
             return leader
-        cubics = self._cubics(network, orders) if hidden is None else ()
-        return self._widened(self._best(chain(cubics, [network])))
+        network = self._widened(network)
+        cubic = self._cubic(network) if hidden is None else None
+        return cubic if cubic and CUBIC * float(cubic.errors) < float(network.errors) else network
 
     def _orders(self, hidden: int | None) -> list[int]:
         most = min(self._subspace(record).most_hidden for record in self.trials.folds)
@@ -95,6 +96,8 @@ class Structures:
         order = min(max(known, 1), FIRST_ORDER)
         order = min(orders, key=lambda each: abs(each - order))
         kinds, leader = sorted({self.lasting(linear), ()}, reverse=True), None
+        if self._linear_of(order, kinds[0]).errors.beats(self._linear_of(order).errors):
+            kinds = kinds[:1]
         while True:
             previous = leader
             for integrators in kinds:
@@ -184,7 +187,7 @@ class Structures:
         """The best linear law. Shooting takes the low orders, and that of the best first guess."""
         orders = self._orders(hidden)
         known = self._best(map(self._hidden, orders)).fits[0].model.hidden
-        low = [each for each in orders if each <= min(known, FIRST_ORDER)]
+        low = [each for each in orders if each <= FIRST_ORDER]
         return self._best(map(self._linear_of, sorted({*low, known})))
 
     def lasting(self, linear: Candidate) -> tuple[int, ...]:
@@ -218,21 +221,14 @@ class Structures:
                 break
         return leader
 
-    def _cubics(self, network: Candidate, orders: list[int]) -> Iterator[Candidate]:
-        """Cubics of all the states from the network's order up, while they come near its error."""
-        n, integrators = self._record.x.shape[1], self._integrators(network)
-        for order in (each for each in orders if each >= network.fits[0].model.hidden):
-            if (n + order) * Polynomial(3).size(n + order) > self._most_weights // 3:
-                return
-            base = self._linear_of(order, integrators)
-            fits = (self.trials.shot(with_cubes(fit), 2) for fit in base.fits)
-            cubic = self._candidate(f"cubic, {_form_of(base)}", fits, network)
-            if (
-                len(cubic.fits) < len(base.fits)
-                or cubic.errors.mean > HOPELESS * network.errors.mean
-            ):
-                return
-            yield cubic
+    def _cubic(self, network: Candidate) -> Candidate | None:
+        """A cubic of all the states in place of the units, if the record can afford it."""
+        size = network.fits[0].law.moved
+        if size * Polynomial(3).size(size) > self._most_weights // 3:
+            return None
+        base = self._linear_of(network.fits[0].model.hidden, self._integrators(network))
+        fits = (self.trials.shot(with_cubes(fit), 3) for fit in base.fits)
+        return self._candidate(f"cubic, {_form_of(base)}", fits, network)
 
 
 def _form_of(candidate: Candidate) -> str:

@@ -107,7 +107,7 @@ class Trials:
         source = "validation" if self.validation else "held-out"
         if not (self.validation or self.folds[0].held.any()):
             source = "training"
-        return f"Typical error over {self.span} samples of the {source} runs, for {len(self.folds)} fits"
+        return f"Typical error of {len(self.folds)} fits over {self.span} {source} samples"
 
     @cached_property
     def _starts(self) -> Array:
@@ -150,7 +150,7 @@ class Trials:
 
     def shot(self, fit: LawFit, rounds: int) -> LawFit:
         """A fit after some rounds of shooting, at the cost of a trial."""
-        return refined(fit, min(self.horizon, TRIAL // FOLDS), TRIAL, rounds)
+        return refined(fit, self.horizon, max(TRIAL, FOLDS * self.horizon), rounds)
 
     def carried_over(self, candidate: Candidate, record: Record) -> list[LawFit]:
         """Its fits to this record, with nothing held out, the closest first."""

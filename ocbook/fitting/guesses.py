@@ -153,33 +153,34 @@ def with_units(fit: LawFit, units: int, generator: np.random.Generator) -> LawFi
     acting = np.ones(len(law.scale) + 1)
     acting[: record.x.shape[1]] = fit.width.rate.outer[:, : record.x.shape[1]].any(axis=0)
 
-    def grown(fit: LawFit, part: str, units: int, acting: Array, outer: Array) -> LawFit:
-        inner = (
-            generator.normal(size=(units, len(acting)))
-            * acting
-            / np.sqrt(max(acting[:-1].sum(), 1))
-        )
-        inner[:, -1] = generator.normal(size=units)
-
-        def with_more(terms: Terms, is_width: bool) -> Terms:
-            columns = np.tile(outer[:, None] * is_width, units)
-            layer = np.vstack([*terms.layers, np.tile(acting, (units, 1)) if is_width else inner])
-            return replace(terms, outer=np.hstack([terms.outer, columns]), layers=(layer,))
-
-        return _each(fit, part, with_more)
-
-    fit = grown(fit, "rate", units, acting, fit.changes)
+    fit = _widened(fit, "rate", _random_layer(units, acting, generator), fit.changes)
     instant = record.D.any()
-    if len(record.D) and (not record.stand_in or (instant and fit.observer and fit.rest is None)):
-        acting[law.size : -1] = instant
-        fit = grown(
-            fit,
-            "sensor",
-            units // 2,
-            acting,
-            _instant(record) if record.stand_in else np.ones(len(record.D)),
-        )
-    return fit
+    if not len(record.D) or (
+        record.stand_in and not (instant and fit.observer and fit.rest is None)
+    ):
+        return fit
+    acting[law.size : -1] = instant
+    sizes = _instant(record) if record.stand_in else np.ones(len(record.D))
+    return _widened(fit, "sensor", _random_layer(units // 2, acting, generator), sizes)
+
+
+def _random_layer(units: int, acting: Array, generator: np.random.Generator) -> Array:
+    """Weights on the acting entries of e, under which each unit bends within the data."""
+    layer = generator.normal(size=(units, len(acting))) * acting
+    layer /= np.sqrt(max(acting[:-1].sum(), 1))
+    layer[:, -1] = generator.normal(size=units)
+    return layer
+
+
+def _widened(fit: LawFit, part: str, layer: Array, sizes: Array) -> LawFit:
+    """With these units in the rate or the sensor. ``sizes`` are their effects' prior widths."""
+
+    def with_more(terms: Terms, is_width: bool) -> Terms:
+        columns = np.tile(sizes[:, None] * is_width, len(layer))
+        inner = np.vstack([*terms.layers, layer != 0 if is_width else layer]).astype(float)
+        return replace(terms, outer=np.hstack([terms.outer, columns]), layers=(inner,))
+
+    return _each(fit, part, with_more)
 
 
 def with_cubes(fit: LawFit) -> LawFit:

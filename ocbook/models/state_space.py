@@ -74,7 +74,18 @@ class StateSpaceModel(Forecaster):
         past_inputs: ArrayLike | None = None,
         conditions: Any = None,
     ) -> Forecast:
-        """As ``Model.predict``. With an observer, ``x0`` may hold any number of samples."""
+        """As ``Model.predict``. With an observer, ``x0`` may hold any number of samples.
+
+        Args:
+            x0: (n,) or (batch, n). With delays, (samples, n) or (batch, samples, n), oldest first.
+            steps, conditions: As for ``Model.predict``.
+            inputs: (steps + 1, m) or (batch, steps + 1, m), starting at the last sample given.
+            past_inputs: The (samples − 1, m) rows that precede ``inputs``, oldest first.
+
+        >>> model = oc.fit_state_space(oc.Trajectories(None, np.cos(np.arange(60) / 2)))
+        >>> model.predict(np.cos([-1, -0.5, 0]), steps=1).outputs.round(3).ravel()
+        array([1.   , 0.878])
+        """
         model, shape = self, np.shape(x0)
         if self.observer and shape:
             one_sample = len(shape) == 1 and len(self.state_names) > 1
@@ -86,7 +97,16 @@ class StateSpaceModel(Forecaster):
     def predict_from(
         self, runs: Trajectories, start: int | None = None, steps: int | None = None
     ) -> Forecast:
-        """As ``Model.predict_from``. With an observer, any ``start`` will do, and gaps too."""
+        """As ``Model.predict_from``. With an observer, any ``start`` will do, and gaps too.
+
+        Args:
+            start, steps: The last sample whose states are used, and the samples to forecast.
+
+        >>> wave = oc.Trajectories(None, np.cos(np.arange(60) / 2))
+        >>> forecast = oc.fit_state_space(wave).predict_from(wave, start=2)
+        >>> np.allclose(forecast.outputs[0], wave.outputs[0][2:], atol=1e-4)
+        True
+        """
         short = self.observer and isinstance(start, int | np.integer) and start < self.delays
         model = self._remembering(int(start or 0) + 1) if short else self
         return Forecaster.predict_from(model, runs, start, steps)

@@ -130,3 +130,41 @@ def test_a_position_is_forecast_beyond_where_it_has_been():
     model = oc.fit_state_space(motor(0, 0).with_noise(0.01), hidden=1)
     near, far = (model.predict_from(motor(1, start)).outputs for start in (0, 100))
     assert_allclose(far - near, 100, atol=0.5)
+
+
+def lags(seed, gain=2.0, samples=400):
+    """The noisy output and the input of a second-order plant."""
+    generator = np.random.default_rng(seed)
+    u = generator.uniform(-1, 1, samples // 10).repeat(10)
+    y = lfilter(gain * np.array([0, 0.06, 0.04]), [1, -1.5, 0.6], u)
+    return y + 0.01 * generator.normal(size=samples), u
+
+
+def test_a_few_samples_with_a_gap_start_a_forecast_and_the_export_has_the_plants_order():
+    (y, u), (later, v) = lags(0), lags(1)
+    model = oc.fit_state_space(oc.Trajectories(None, y, inputs=u), hidden=1)
+    assert model.delays > 6 and oc.to_control(model, about=[0]).nstates == 2
+    given = model.predict(later[100:106], 50, v[105:156], past_inputs=v[100:105])
+    assert_allclose(given.outputs[:, 0], later[105:156], atol=0.06)
+    gappy = np.where(np.arange(300) == 2, np.nan, later[100:])
+    forecast = model.predict_from(oc.Trajectories(None, gappy, inputs=v[100:]), start=5)
+    assert_allclose(forecast.outputs[0, :, 0], later[105:], atol=0.06)
+
+
+def test_drift_leaves_the_gain():
+    y, u = lags(2)
+    drifting = oc.Trajectories(None, y + np.linspace(0.6, -0.6, len(y)), inputs=u)
+    plant = oc.to_control(oc.fit_state_space(drifting, hidden=2), about={"u1": 0})
+    assert plant.dcgain() == pytest.approx(2, rel=0.05)
+
+
+def test_conditions_logarithms_and_a_late_start_give_exact_growth():
+    def cultures(doses):
+        rates = 0.05 + 0.1 * np.array(doses)
+        x = np.exp(np.outer(rates, np.arange(12)) + np.cos(np.arange(len(doses)))[:, None])
+        x[:, :2] = 1  # before the start, the runs follow no law
+        return oc.Trajectories(x[..., None], conditions={"dose": doses})
+
+    model = oc.fit_state_space(cultures([1.0, 2, 3, 4] * 3), log=True, start=2)
+    test = cultures([1.5, 3.5])
+    assert_allclose(model.predict_from(test).states, np.array(test.states)[:, 2:], rtol=1e-6)
