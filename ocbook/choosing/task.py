@@ -197,7 +197,7 @@ class Task:
         judge: Judge,
         clearly: bool = True,
     ) -> Selected[Matrices]:
-        """The first candidate, unless a later one beats it. Without ``clearly``, the least error."""
+        """The first candidate unless a later one beats it, or without ``clearly``, the best."""
 
         def error(matrices: Matrices) -> Errors | float:
             errors = judge.compared(self.everything.model(matrices))
