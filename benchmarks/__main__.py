@@ -18,6 +18,7 @@ PARTS = (
     "refit",
     "plates",
     "estimation",
+    "intervals",
     "loop",
     "driven",
     "wiener_hammerstein",

@@ -97,24 +97,24 @@ def with_weight_errors(model: Model, windows: Windows) -> Model:
     errors = by_frequency(errors[:, None])
     root = jackknife(slopes, errors)
     if model.delays > 1:
-        root = np.vstack([root, _bias(slopes, errors, len(model.state_names))[None]])
+        root = np.vstack([root, bias(slopes, errors, len(model.state_names))[None]])
     root *= np.sqrt(len(rows) / len(windows.pairs))
     root[..., model.size - 1] -= root @ centre
     known = replace(model.uncertainty, weight_root=root.reshape(len(root), -1))
     return replace(model, uncertainty=known)
 
 
-def _bias(slopes: Array, errors: Array, states: int) -> Array:
+def bias(slopes: Array, errors: Array, states: int, prior: Array | float = 0.0) -> Array:
     """The change in the weights if each frequency counted inversely to its noise.
 
-    A window of noisy readings biases least squares, and makes its errors coloured. Weighting
-    whitens them and so removes most of the bias, which is then counted as one more error.
+    A window of noisy readings biases least squares, and so does a prior. This step removes most
+    of either bias, and is counted as one more error. The leading ``states`` targets set the noise.
     """
     power = np.sum(errors[..., :states] ** 2, axis=1)
     power = np.mean(power / (power.mean(axis=0) + 1e-300), axis=1)
     noise = scipy.ndimage.uniform_filter1d(power, BAND).clip(1e-6)
     weighted = [each / np.sqrt(noise)[:, None, None] for each in (errors, slopes)]
-    return np.tensordot(*weighted, axes=([0, 1], [0, 1])) @ _inverse_gram(weighted[1])
+    return np.tensordot(*weighted, axes=([0, 1], [0, 1])) @ _inverse_gram(weighted[1], prior)
 
 
 def _inverse_gram(slopes: Array, prior: Array | float = 0.0) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from ocbook._base import Array
 from ocbook.data.subsets import evenly
 from ocbook.data.windows import Windows
-from ocbook.estimation.jackknife import DRAWS, MOST_ROWS, by_frequency, jackknife, pieces
+from ocbook.estimation.jackknife import DRAWS, MOST_ROWS, bias, by_frequency, jackknife, pieces
 from ocbook.fitting.law_fit import LawFit
 from ocbook.fitting.shooting import MOST_ENTRIES, Shooting
 from ocbook.models.state_space import StateSpaceModel
@@ -36,8 +36,9 @@ def forecast_root(fit: LawFit, horizon: int) -> Array | None:
     slopes, errors = np.split(by_frequency(series), [-1], axis=2)
     variance = fit.variance.min()
     prior = share * variance * problem.repeats / problem.width[problem.free] ** 2
-    root = np.zeros((DRAWS, len(problem.width)))
-    root[:, problem.free] = jackknife(slopes, errors, prior, variance)[:, 0] * np.sqrt(share)
+    draws = jackknife(slopes, errors, prior, variance)[:, 0]
+    root = np.zeros((DRAWS + 1, len(problem.width)))
+    root[:, problem.free] = np.vstack([draws, bias(slopes, errors, 1, prior)]) * np.sqrt(share)
     # The model's law may have more weights than the fit's, for its dead time.
     moved = (replace(fit, law=fit.law.with_weights(fit.law.weights + row)) for row in root)
     return np.array([each.model.law.weights for each in moved]) - fit.model.law.weights
