@@ -81,7 +81,7 @@ def is_over(path: Array, share: float) -> Array:
 
 def nearby_models(model: Stepping) -> list[Stepping]:
     """The model moved ``SLIGHT``ly along each row of its weights' root, if it has one."""
-    root = model.uncertainty and model.uncertainty.weight_root
+    root = model.uncertainty.weight_root if model.uncertainty else None
     return [] if root is None else [model.shifted(SLIGHT * row) for row in root]
 
 
@@ -105,7 +105,7 @@ def nearby_paths(
         held = np.tile(u, (steps, model.stride))
         later = np.stack([each.step(own, held).reshape(steps, len(u), -1) for each in models], 1)
         pushes = (later - later[:, :1]).reshape(steps, -1, s.shape[2])
-        states = _states(model, np.vstack(s), np.tile(u, (len(s), 1)), pushes)
+        states = _states(model, s.reshape(-1, s.shape[2]), np.tile(u, (len(s), 1)), pushes)
         states = states[1:].reshape(steps, *s.shape)
         paths = zip(models, states.swapaxes(0, 1), strict=True)
         pieces.append(np.stack([_in_deviations(*path, u) for path in paths]))

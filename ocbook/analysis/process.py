@@ -200,7 +200,7 @@ def _other_steps(
     largest = np.fmax.reduce(np.abs(paths), axis=(0, 2))
     varies = spread > ALIKE * np.maximum(largest, ALIKE)
     pairs = table.index[varies.ravel()]
-    return others, tuple(_dependence(*pair, others[others.index.isin([pair])]) for pair in pairs)
+    return others, tuple(_dependence(pair, others[others.index.isin([pair])]) for pair in pairs)
 
 
 def _trials(
@@ -223,7 +223,8 @@ def _trials(
         yield from tried(at_both_ends, [low, high] * 2, [*inwards, high, low])[0]
 
 
-def _dependence(source: str, channel: str, trials: pd.DataFrame) -> str:
+def _dependence(pair: tuple[str, str], trials: pd.DataFrame) -> str:
+    source, channel = pair
     formats = {"gain": ".3g", "time constant": ".3g", "overshoot": ".0%", "rate": ".3g"}
     spans = [
         f"{name} {trials[name].min():{style}} to {trials[name].max():{style}}"

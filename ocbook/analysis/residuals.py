@@ -91,7 +91,7 @@ def check_residuals(model: Forecaster, runs: Trajectories, *, lags: int = 20) ->
         "whole run": _residuals(model, windows, windows.firsts, None),
     }
     names = (*model.state_names, *model.output_names)
-    read = ~np.isnan(residuals["one step"]).all(axis=0)
+    read = np.sum(~np.isnan(residuals["one step"]), axis=0)
     channels = {name: j for j, name in enumerate(names) if read[j]}
     level = FALSE_ALARMS / (len(channels) * (2 if model.input_names else 1))
     u = model.input_channels.standardise(windows.u)

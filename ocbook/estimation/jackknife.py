@@ -113,8 +113,8 @@ def bias(slopes: Array, errors: Array, states: int, prior: Array | float = 0.0) 
     power = np.sum(errors[..., :states] ** 2, axis=1)
     power = np.mean(power / (power.mean(axis=0) + 1e-300), axis=1)
     noise = scipy.ndimage.uniform_filter1d(power, BAND).clip(1e-6)
-    weighted = [each / np.sqrt(noise)[:, None, None] for each in (errors, slopes)]
-    return np.tensordot(*weighted, axes=([0, 1], [0, 1])) @ _inverse_gram(weighted[1], prior)
+    slopes, errors = (each / np.sqrt(noise)[:, None, None] for each in (slopes, errors))
+    return np.tensordot(errors, slopes, axes=((0, 1), (0, 1))) @ _inverse_gram(slopes, prior)
 
 
 def _inverse_gram(slopes: Array, prior: Array | float = 0.0) -> Array:

@@ -84,5 +84,5 @@ def _regression_root(slopes: Array, errors: Array) -> Array:
     if not (read := np.isfinite(errors)[..., None]).any():
         return np.zeros((DRAWS, slopes.shape[2]))
     variance = np.nanmean(errors**2)
-    series = (by_frequency(np.where(read, each, 0)) for each in (slopes, errors[..., None]))
-    return jackknife(*series, variance, variance)[:, 0]
+    slopes, errors = (by_frequency(np.where(read, a, 0)) for a in (slopes, errors[..., None]))
+    return jackknife(slopes, errors, variance, variance)[:, 0]
