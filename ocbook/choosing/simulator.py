@@ -28,14 +28,14 @@ from ocbook.fitting.flow import (
     knees_of,
     without_window,
 )
-from ocbook.fitting.marquardt import BENDS
+from ocbook.fitting.marquardt import BENDS, STEPS
 from ocbook.fitting.paths import LEAST_DEVIATION, Paths
 from ocbook.fitting.samples import TYPICAL, Samples
 from ocbook.models.choices import Choices
 from ocbook.models.forecaster import Forecaster
 from ocbook.models.state_space import StateSpaceModel
 
-STEPS = 45  # of Marquardt's, in three rounds
+TEACHING_STEPS = 36  # of Marquardt's, after which a flow is far more precise than its futures
 BEHIND = 10  # times the other's error, at which an attempt is given up after a round
 MOST_UNKNOWNS = 10**6  # beyond this, cleaning every run would take minutes
 AT_NOISE = 1.2  # an error this many times the noise's variance leaves nothing to gain
@@ -114,7 +114,7 @@ def best_simulator(task: Task, judge: Judge, rival: Forecaster | None = None) ->
     with threadpool_limits(1, "blas"):
         if rival is not None and is_read(windows, windows.pairs, 1).mean() < ENOUGH_READ:
             return shoot(task, judge, rival)
-        found = stepwise(task, judge)
+        found = stepwise(task, judge, STEPS if rival is None else TEACHING_STEPS)
         if found.errors.by_channel[: len(task.samples.states)].max() <= GOOD_ENOUGH:
             return found
         if task.doubts is None:
@@ -127,20 +127,20 @@ def best_simulator(task: Task, judge: Judge, rival: Forecaster | None = None) ->
     return found if shot is None or shot.judge.compared(found.model).beats(shot.errors) else shot
 
 
-def stepwise(task: Task, judge: Judge) -> Simulator:
-    """The flow that validates best, in plain or logarithmic coordinates."""
+def stepwise(task: Task, judge: Judge, steps: int) -> Simulator:
+    """The flow that validates best, in plain or logarithmic coordinates, over three rounds."""
     samples = without_window(task.samples)
     coordinates: dict[str, Array | None] = {"plain": None}
     if (knees := _knees(samples)) is not None:
         coordinates["logarithmic"] = knees
     running = {
-        name: flows(samples, each, task.generator(), steps=STEPS, bends=BENDS)
+        name: flows(samples, each, task.generator(), steps=steps, bends=BENDS)
         for name, each in coordinates.items()
     }
     tried: dict[str, tuple[float, StateSpaceModel]] = {}
     for _ in range(3):
         for name, laws in running.items():
-            for law in [*islice(laws, STEPS // 3 + 1)][-1:]:
+            for law in [*islice(laws, steps // 3 + 1)][-1:]:
                 model = as_model(law, samples)
                 latest = judge(model), model
                 tried[name] = min(latest, tried.get(name, latest), key=lambda each: each[0])
