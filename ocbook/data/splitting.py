@@ -4,20 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import chain, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from ocbook._base import Array
-from ocbook.data.conditions import spanning_first
-
-if TYPE_CHECKING:
-    from ocbook.data.trajectories import Trajectories
+from ocbook.data.conditions import Conditions, spanning_first
 
 Pieces = list[tuple[int, int, int]]  # each is a run, a first sample, and a sample to stop before
 
 
-def dealt(runs: Trajectories, shares: Sequence[float], seed: int) -> list[Pieces]:
+class Runs(Protocol):
+    """What a split needs to know of ``Trajectories``."""
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        """The number of samples in each run."""
+
+    @property
+    def run_names(self) -> tuple[str, ...]:
+        """Pieces of a cut run share one."""
+
+    @property
+    def conditions(self) -> Conditions:
+        """Each condition's value in every run."""
+
+
+def dealt(runs: Runs, shares: Sequence[float], seed: int) -> list[Pieces]:
     """The pieces of each part."""
     weights = np.asarray(shares, dtype=float)
     if weights.ndim != 1 or len(weights) < 2 or not np.all((weights > 0) & (weights < np.inf)):
@@ -32,7 +45,7 @@ def dealt(runs: Trajectories, shares: Sequence[float], seed: int) -> list[Pieces
     return [[(run, 0, lengths[run]) for run in hand] for hand in hands]
 
 
-def shuffled(runs: Trajectories, weights: Array, seed: int) -> tuple[list[list[int]], int]:
+def shuffled(runs: Runs, weights: Array, seed: int) -> tuple[list[list[int]], int]:
     """Groups of runs that stay together, and how many lead because they span the conditions."""
     # The pieces of a cut run go by the conditions of one of them.
     settings = dict(zip(runs.run_names, zip(*runs.conditions.values(), strict=True), strict=False))
@@ -48,7 +61,7 @@ def shuffled(runs: Trajectories, weights: Array, seed: int) -> tuple[list[list[i
     return deck, leading
 
 
-def cut_in_time(runs: Trajectories, members: list[list[int]], weights: Array) -> list[Pieces]:
+def cut_in_time(runs: Runs, members: list[list[int]], weights: Array) -> list[Pieces]:
     """The pieces of each part, when each group of runs is cut in these proportions."""
     parts: list[Pieces] = [[] for _ in weights]
     lengths = runs.lengths
