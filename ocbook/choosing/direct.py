@@ -12,7 +12,7 @@ from ocbook.choosing.survey import surveyed
 from ocbook.choosing.window import report_short_window, windowed
 from ocbook.data.matching import require_trajectories
 from ocbook.data.trajectories import Trajectories
-from ocbook.dictionaries import Compressed, Dictionary, Polynomial
+from ocbook.dictionaries import Compressed, Dictionary, Futures, Polynomial
 from ocbook.models.koopman import Model
 
 
@@ -80,7 +80,10 @@ def fit_direct(
     dictionary = Polynomial(1) if dictionary is None and not automatic else dictionary
     task = surveyed(task, [dictionary])
     if dictionary is None:
-        return report_short_window(task, task.train, fit_automatically(task), always=True)
+        model = fit_automatically(task)
+        # Futures show that one sample is the whole state. A window would only average its noise.
+        simulates = any(isinstance(phi, Futures) for phi in model.features)
+        return report_short_window(task, task.train, model, always=not simulates)
     if automatic and is_learned(dictionary):
         task = piloted(task, dictionary if isinstance(dictionary, Compressed) else None)
         fold = task.holding_out()
