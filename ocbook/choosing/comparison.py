@@ -117,7 +117,8 @@ def select(
     needs less than ``margin`` times the leader's.
     """
     errors: dict[str, float] = {}
-    lead, leading = "", np.inf
+    lead = ""
+    leading: Errors | float = np.inf
     for label, candidate in candidates:
         found = error(candidate)
         errors[label] = float(np.nan_to_num(float(found), nan=np.inf, posinf=np.inf))
@@ -126,7 +127,9 @@ def select(
         else:
             wins = not lead or errors[label] < margin * errors[lead]
         if wins:
-            lead, value, leading = label, candidate, found
+            lead = label
+            value = candidate
+            leading = found
         if errors[lead] <= enough:
             break
     shown = errors if len(errors) <= 8 else {f"{lead}, the best of {len(errors)},": errors[lead]}

@@ -62,11 +62,13 @@ def best_trial(
 ) -> tuple[Trial, Choice]:
     """The first trial, unless a later one beats it by ``burden`` standard errors."""
     trials = iter(trials)
-    leader, duels = next(trials), []
+    leader = next(trials)
+    duels: list[str] = []
     for challenger in trials:
         wins, duel = _duel(leader, challenger, judges, burden)
         if wins:
-            leader, duels = challenger, []
+            leader = challenger
+            duels.clear()
         duels.append(duel)
         if leader.errors(judges[:1]).by_channel.max() <= EXACT:
             break

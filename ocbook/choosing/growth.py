@@ -117,7 +117,7 @@ class Growth:
         """
         size = float(abs(value))
         judge = self.task.inspector.within(e_folding(self.task, [size, *self.real]))
-        mirrored = self.task.best("", self._moved(fitted, size, 1), judge, 1).value
+        mirrored = self.task.best("", self._moved(fitted, size, 1), judge, clearly=False).value
         if self.task.stable:
             return False, "stable=True", mirrored
         models = self.samples.model(fitted), self.samples.model(mirrored)
