@@ -175,20 +175,21 @@ class Structures:
         )
 
     def _linear_of(self, hidden: int, integrators: tuple[int, ...] = ()) -> Candidate:
-        """The first guess of this order, or the same after shooting.
-
-        Shooting a short record can fit its disturbances, so there it must win clearly.
-        """
+        """The first guess of this order, or the same after shooting, which can fit noise."""
         guess = self._hidden(hidden, integrators)
-        both = [guess, *self._shot(guess, MOST_SHOT)]
-        return self._best(reversed(both) if len(self._record.x) > FINAL else both)
+        return min([guess, *self._shot(guess, MOST_SHOT)], key=lambda each: float(each.errors))
 
     def linear(self, hidden: int | None) -> Candidate:
-        """The best linear law. Shooting takes the low orders, and that of the best first guess."""
+        """The linear law of lowest order that the best does not beat.
+
+        Shooting takes the low orders, and that of the best first guess.
+        """
         orders = self._orders(hidden)
         known = self._best(map(self._hidden, orders)).fits[0].model.hidden
         low = [each for each in orders if each <= FIRST_ORDER]
-        return self._best(map(self._linear_of, sorted({*low, known})))
+        found = [self._linear_of(order) for order in sorted({*low, known})]
+        least = min((each.errors for each in found), key=float)
+        return next(each for each in found if not least.beats(each.errors))
 
     def lasting(self, linear: Candidate) -> tuple[int, ...]:
         """One state for each mode of a linear law that may be an integrator."""

@@ -74,7 +74,7 @@ class Trials:
         """Each compared sample's block: its run, or a piece of it where the runs are few.
 
         A short record meets each regime once or twice, so whole fifths would hide some regime
-        from every fit. A block lasts two time scales at least, and is forecast from long before.
+        from every fit. A block lasts about two time scales, and is forecast from long before.
         """
         windows = (self.validation or self.record).windows
         count = len(windows.x)
