@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ocbook.choosing.checks import require_room
-from ocbook.choosing.trials import FINAL, Candidate, Trials
+from ocbook.choosing.trials import FINAL, FOLDS, Candidate, Trials
 from ocbook.dictionaries import Polynomial, describe
 from ocbook.fitting.guesses import (
     MOST_FREE,
@@ -76,7 +76,11 @@ class Structures:
         leader, orders = self.linear(hidden), self._orders(hidden)
         if float(leader.errors) <= PERFECT or not (network := self._network(leader, orders)):
             return leader
-        if not network.errors.beats(leader.errors):
+        # A record of few time scales has met few regimes, and its folds cannot tell of the others.
+        windows = self._record.windows
+        share = np.exp(-FOLDS * windows.time_scales.max() / len(windows.x))
+        worthwhile = float(network.errors) < share * float(leader.errors)
+        if not (worthwhile and network.errors.beats(leader.errors)):
             return leader
         network = self._widened(network)
         cubic = self._cubic(network) if hidden is None else None
