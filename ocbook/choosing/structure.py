@@ -82,9 +82,10 @@ class Structures:
         worthwhile = float(network.errors) < share * float(leader.errors)
         if not (worthwhile and network.errors.beats(leader.errors)):
             return leader
-        network = self._widened(network)
         cubic = self._cubic(network) if hidden is None else None
-        return cubic if cubic and CUBIC * float(cubic.errors) < float(network.errors) else network
+        if cubic and CUBIC * float(cubic.errors) < float(network.errors):
+            return cubic
+        return self._widened(network)
 
     def _orders(self, hidden: int | None) -> list[int]:
         most = min(self._subspace(record).most_hidden for record in self.trials.folds)
