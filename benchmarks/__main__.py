@@ -21,7 +21,6 @@ PARTS = (
     "intervals",
     "loop",
     "driven",
-    "wiener_hammerstein",
     "wiener_hammerstein_peers",
     "sparse",
     "opinf_speed",

@@ -1,23 +1,35 @@
-"""deepSI and jax-sysid on the Wiener-Hammerstein circuit, which takes them ten minutes."""
+"""deepSI and jax-sysid on the Wiener-Hammerstein circuit, which takes them a quarter of an hour.
+
+ocbook's own rows for this record are in the part ``driven``.
+"""
 
 from __future__ import annotations
 
 import importlib
-from functools import partial
 
+import numpy as np
+
+import ocbook as oc
 from benchmarks.environments import call, peer_versions
 from benchmarks.record import Row, record
-from benchmarks.wiener_hammerstein import GIVEN, measured
+from benchmarks.trial import timed
 
+GIVEN = 50  # samples of the test record that a model may start from
 STATES = 6  # the circuit's true order, which ocbook has to find for itself
 ITERATIONS = {"deepSI": 10_000, "jax-sysid": 1000}  # as in their READMEs
 
 
 def peer(package: str, iterations: int, short: bool) -> Row:
-    """Fit in this process."""
+    """Fit in this process, and run freely through the test record."""
     name = package.lower().replace("-", "_")
     method = importlib.import_module(f"benchmarks.methods.with_{name}")
-    return measured(partial(method.fit, iterations=iterations, states=STATES), short)
+    train, test = oc.load_driven("wiener_hammerstein").values()
+    if short:
+        train, test = train.between(0, 2500), test.between(0, 500)
+    simulate, seconds = timed(lambda: method.fit(train, iterations=iterations, states=STATES))
+    truth = test.outputs[0][GIVEN:, 0]
+    misfit = np.asarray(simulate(test))[-len(truth) :] - truth
+    return {"millivolts": float(f"{1000 * np.sqrt(np.mean(misfit**2)):.4g}"), "seconds": seconds}
 
 
 def main(short: bool) -> None:

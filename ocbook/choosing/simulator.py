@@ -159,7 +159,7 @@ def shoot(task: Task, judge: Judge, rival: Forecaster) -> Simulator | None:
     if obstacle(task) or windows.stand_in or windows.x.size > MOST_UNKNOWNS or task.reach < np.inf:
         return None
     knees, generator = _knees(samples, KNEE), task.generator()
-    attempts = [None] if knees is None else [knees, None]
+    attempts: list[Array | None] = [None] if knees is None else [knees, None]
     # Poor guesses can trap an attempt, and so can noise near zero, which logarithms magnify.
     if task.doubts is not None or knees is not None:
         attempts.append(knees)

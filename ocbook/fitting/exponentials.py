@@ -6,6 +6,7 @@ and only λ and the shapes are searched for. This is variable projection.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -89,7 +90,7 @@ class Exponentials:
         """The sum of the squared misfits."""
         return float(np.sum(self.fitted[2] ** 2)) + 1e-30
 
-    def normal(self) -> Normal:
+    def normal(self) -> tuple[Array, Callable[[Array], Array]]:
         """The normal equations for the rates and shapes, stacked: real parts, then imaginary ones.
 
         A change δ in one of them moves the fit by Re(δ d aᵀ), where a is its mode's complex amount

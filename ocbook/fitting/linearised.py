@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,6 @@ import numpy as np
 import scipy
 
 from ocbook._base import Array
-from ocbook.fitting.marquardt import Normal
 
 CHUNK = 512  # rows that are eliminated together, few enough to stay in the cache
 
@@ -28,7 +27,7 @@ class Linearised:
         """(JᵀJ)⁻¹ Jᵀ r, the change in the paths that best removes the misfits r."""
         return scipy.linalg.cho_solve_banded((self.L, True), self.J.T @ misfits.ravel())
 
-    def without_paths(self) -> Normal:
+    def without_paths(self) -> tuple[Array, Callable[[Array], Array]]:
         """GᵀG − CᵀC and r ↦ Gᵀ(r − J step), with C = L⁻¹ JᵀG: the weights' equations alone."""
         count, n, _ = self.by_rate.shape
         index = np.arange(self.J.shape[0]).reshape(count, -1)

@@ -147,8 +147,8 @@ def _terms(terms: Terms, width: int) -> None:
     _require(connected and all(units), "layers do not connect")
     count = width + sum(map(len, terms.features)) + sum(units[-1:])
     _require(terms.outer.shape[1] == count, "outer needs a column for each term")
-    shapes = {(_width(phi), width) for phi in terms.features} or {()}
-    _require(shapes == {np.shape(terms.seen)}, "seen does not fit the features")
+    given = set() if terms.seen is None else {terms.seen.shape}
+    _require({(_width(phi), width) for phi in terms.features} == given, "seen does not fit")
 
 
 def _state_space(model: StateSpaceModel) -> None:

@@ -64,7 +64,7 @@ def from_recurrent(model: Node) -> Node:
     kept, past = np.arange(width - 1), window - lags
     if gain is not None:
         read = np.vstack([F[:, lags:window], H[:, lags:window], V[:, lags:window]]).any(axis=0)
-        past = len(np.trim_zeros(read, "b"))
+        past = int(np.flatnonzero(read).max(initial=-1)) + 1
         kept = np.r_[:n, window : width - 1 - m, lags : lags + past, width - 1 - m : width - 1]
     mean, scale = by_entry("mean", 0)[kept], by_entry("scale", 1)[kept]
     size = len(kept) - m
