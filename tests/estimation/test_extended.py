@@ -13,13 +13,18 @@ from ocbook.models.forecaster import Forecaster
 MEMS = oc.systems.Mems(dt=0.25)
 
 
-def stepped(both):
-    """The true resonator's change in one sample, and its output."""
-    both = both.clip(-10, 10)  # a belief may run away
-    s, u = np.hsplit(both, [2])
-    for _ in range(4):
-        s = s + MEMS.dt / 4 * MEMS.rhs(s + MEMS.dt / 8 * MEMS.rhs(s, u), u)
-    return np.hstack([s - both[:, :2], MEMS.output(both[:, :2])])
+class Change:
+    """The true resonator's change in one sample, as two observables of (x, u)."""
+
+    def __len__(self):
+        return 2
+
+    def __call__(self, both):
+        both = both.clip(-10, 10)  # a belief may run away
+        s, u = both[:, :2], both[:, 2:]
+        for _ in range(4):
+            s = s + MEMS.dt / 4 * MEMS.rhs(s + MEMS.dt / 8 * MEMS.rhs(s, u), u)
+        return s - both[:, :2]
 
 
 def with_law(linear, rate, sensor):
@@ -41,9 +46,9 @@ def model():
     train = runs(50, 0)
     linear = oc.fit_direct(train, oc.Polynomial(1), automatic=False)
     # The true equations, so that only the filter and the export are tested.
-    functions = oc.Custom([lambda both, j=j: stepped(both)[:, j] for j in range(3)])
-    terms = Terms(np.eye(3, 7, 4), (), (functions.build(np.eye(3)),), np.eye(3, 4))
-    rate, sensor = (replace(terms, outer=rows) for rows in np.vsplit(terms.outer, [2]))
+    rate = Terms(np.eye(2, 6, 4), (), (Change(),), np.eye(3, 4))
+    voltage = oc.Custom(lambda x: MEMS.output(x)[:, 0]).build(np.eye(2))
+    sensor = Terms(np.eye(1, 5, 4), (), (voltage,), np.eye(2, 4))
     model = with_law(linear, rate, sensor)
     return replace(model, uncertainty=measure_uncertainty(model, train, None))
 
