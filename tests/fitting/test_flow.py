@@ -105,7 +105,7 @@ def test_a_sensor_read_only_at_the_end_is_not_learned_from_invented_readings():
 def test_any_option_of_the_larger_network_asks_for_it():
     assert oc.fit_state_space(driven(0), steps=3, progress=False).law.substeps == 1
     with pytest.raises(ValueError, match="device='nonsense'"):
-        oc.fit_state_space(driven(0), device="nonsense")
+        oc.fit_state_space(driven(0), steps=3, device="nonsense")
 
 
 def test_nothing_is_simulated_from_noise():
