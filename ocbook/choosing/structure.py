@@ -32,7 +32,7 @@ OBSERVABLES = 40  # a chosen window's dictionary sees as many new samples as kee
 MOST_WEIGHTS, READINGS_PER_WEIGHT = 700, 3  # of a candidate that nobody asked for
 MOST_SHOT = 3000  # weights; the cost of a step grows as their square
 LASTING = 8  # a mode that dies away fewer times than this in a run may be an integrator
-CUBIC = 4  # times less error that a cubic must have than units, since it can diverge off the data
+CUBIC = 4  # times less error than its rival's that a cubic needs, since it can diverge off the data
 PERFECT = 1e-12
 
 
@@ -51,24 +51,28 @@ class Structures:
     generator: np.random.Generator
     tried: dict[str, Candidate] = field(default_factory=dict)
 
-    def of_dictionary(self, dictionary: Any, free: bool) -> Candidate:
-        """The dictionary on the window given, or on the best one if that is ``free``."""
+    def of_dictionary(self, dictionary: Any, free: bool, most: int | None = MOST_SHOT) -> Candidate:
+        """The dictionary on the window given, or on the best one if that is ``free``.
+
+        It is shot if it has at most ``most`` weights, or with None, if the record affords them.
+        """
         history = self.form.history
         windows = [each for each in WINDOWS if each <= history] if free else [history]
         first = self._best(self._on_window(dictionary, delays, free) for delays in windows)
-        return self._best([first, *self._shot(first, MOST_SHOT)])
+        return self._best([first, *self._shot(first, most)])
 
     def of_measured(self) -> Candidate:
         """The best linear or cubic law of the measured states alone."""
-        leader = self.of_dictionary(Polynomial(1), False)
+        leader = self.of_dictionary(Polynomial(1), False, None)
         n = self._record.x.shape[1]
         if float(leader.errors) > PERFECT and n * Polynomial(3).size(n) <= self._most_weights:
-            leader = self._best([leader, self.of_dictionary(Polynomial(3), False)])
+            cubic = self.of_dictionary(Polynomial(3), False, None)
+            leader = cubic if CUBIC * float(cubic.errors) < float(leader.errors) else leader
         return leader
 
     def with_units(self, leader: Candidate) -> Candidate:
         """The better of the leader, and tanh units on the measured states."""
-        base = self.of_dictionary(Polynomial(1), False)
+        base = self.of_dictionary(Polynomial(1), False, None)
         return self._widened(self._best([leader, *self._with_units(base, leader)]))
 
     def of_hidden(self, hidden: int | None) -> Candidate:

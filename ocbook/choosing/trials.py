@@ -129,7 +129,7 @@ class Trials:
     def errors(self, fit: LawFit) -> Errors:
         """The errors of its free runs on samples that it has not seen. Infinite if it explodes."""
         record = self.validation or fit.record
-        stretches = record.stretches(self._starts, self.span, record.held.any())
+        stretches = record.stretches(self._starts, self.span, bool(record.held.any()))
         read = ~np.isnan(stretches.targets)
         read[0, :, : record.x.shape[1]] = False
         squares = np.full(read.shape, np.inf)

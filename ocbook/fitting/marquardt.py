@@ -36,13 +36,14 @@ class Bordered(NamedTuple):
         return float(self.shared.trace())
 
 
-Normal = tuple[Array | Bordered, Callable[[Array], Array]]  # JᵀJ, and the map from r to Jᵀr
+Pull = Callable[[Array], Array]  # from r to Jᵀr
+Normal = tuple[Array, Pull]  # with JᵀJ
 
 
 def marquardt(
     weights: Array,
     attempt: Callable[[Array], tuple[Array, Any]],
-    normal: Callable[[Any], Normal],
+    normal: Callable[[Any], tuple[Array | Bordered, Pull]],
     prior: Array | float = 1.0,
     steps: int = STEPS,
     patience: int = PATIENCE,

@@ -126,8 +126,8 @@ class Record:
 
     def model(self, law: Law, observer: Observer | None, delays: int) -> StateSpaceModel:
         """The law as a model that starts from so many samples."""
-        labels = self.samples.labels | {"delays": delays, "past": (delays - 1) * bool(self.v.size)}
-        model = StateSpaceModel(law=law, observer=observer, **labels)
+        model = StateSpaceModel(law=law, observer=observer, **self.samples.labels)
+        model = replace(model, delays=delays, past=delays - 1 if self.v.size else 0)
         if not self.stand_in:
             return model
         # A model's state is y − D u, where the fit's was y − D (u − its mean).

@@ -12,7 +12,7 @@ import numpy as np
 from ocbook._base import Array
 from ocbook.dictionaries.law import Law
 from ocbook.fitting.law_fit import LawFit
-from ocbook.fitting.marquardt import BENDS, Bordered, Normal, marquardt
+from ocbook.fitting.marquardt import BENDS, Bordered, Pull, marquardt
 from ocbook.fitting.stretches import Stretches, sensitivities
 
 MOST_ENTRIES = 2**24  # of the derivatives that one step holds
@@ -62,7 +62,7 @@ class Shooting:
         rows = stretches.rows[self.read.any(axis=2)]
         overlap = len(rows) / max(len(np.unique(rows)), 1)
         self.repeats = overlap * fit.record.windows.time_scales.min()
-        self.acting = fit.width.rate.outer[:, : fit.law.moved].any(axis=0)
+        self.acting = np.array(fit.width.rate.outer[:, : fit.law.moved].any(axis=0))
         self.acting[fit.record.x.shape[1] :] = True
         self.lasting = LASTING * np.sqrt(self.repeats * fit.error) * fit.damped
         # One damping must suit both kinds of unknown.
@@ -115,7 +115,7 @@ class Shooting:
         J[:, len(e) :] = 0
         return J
 
-    def normal(self, simulation: tuple[Law, Array]) -> Normal:
+    def normal(self, simulation: tuple[Law, Array]) -> tuple[Bordered, Pull]:
         """The normal equations about a simulation."""
         J, count, width = self.slopes(*simulation), len(self.free), self.width[self.free]
         J = J.reshape(len(J), -1, J.shape[3])

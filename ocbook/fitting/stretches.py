@@ -60,7 +60,7 @@ def sensitivities(law: Law, e: Array, readings: int, free: Array, rest: Array | 
     together = max(CACHED // cost, 1)
     for first in range(0, blocks, together):
         part = slice(first, first + together)
-        by_start, by_weights = _within(law, np.vstack(e[part]), readings, of_rate, rest)
+        by_start, by_weights = _within(law, np.concatenate(e[part]), readings, of_rate, rest)
         for k in range(len(by_start) // count):
             own = slice(k * count, (k + 1) * count)
             ahead = by_start[own] @ S
@@ -97,7 +97,7 @@ def _within(
     A[:] = np.eye(e.shape[2], size)[[*range(moved), *law.carried]]
     A[:, :, :moved] += law.rate.slopes(flat).reshape(distinct, length, moved, -1)[..., :size]
     read = readings - len(law.sensor.outer)
-    C = np.empty((len(flat), readings, size))
+    C: Array = np.empty((len(flat), readings, size))
     C[:, :read] = np.eye(read, size)
     C[:, read:] = law.sensor.slopes(flat)[..., :size]
     C = C.reshape(distinct, length, readings, size)
