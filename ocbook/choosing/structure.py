@@ -102,9 +102,11 @@ class Structures:
         The errors of a linear law hide the weaker states, so its order is only a place to begin.
         """
         n, known = self._record.x.shape[1], linear.fits[0].model.hidden
-        order = min(max(known, 1), FIRST_ORDER)
+        # Shooting damps a lasting mode, and spends states on it that an integrator does not need.
+        lasting = max(self.lasting(linear), self.lasting(self._hidden(known)), key=len)
+        order = 1 if lasting else min(max(known, 1), FIRST_ORDER)
         order = min(orders, key=lambda each: abs(each - order))
-        kinds, leader = sorted({self.lasting(linear), ()}, reverse=True), None
+        kinds, leader = sorted({lasting, ()}, reverse=True), None
         if self._linear_of(order, kinds[0]).errors.beats(self._linear_of(order).errors):
             kinds = kinds[:1]
         while True:
