@@ -33,6 +33,14 @@ KINDS = {
     "state space": partial(oc.fit_state_space, progress=False),
 }
 REPEATS = {"Koopman": 40, "state space": 10}
+# The eigenvalue, runs, samples, and the deviation of the disturbance.
+ROTATIONS = {
+    "ringing down": (0.96 * np.exp(0.25j), 8, 60, 0.0),
+    "disturbed": (0.96 * np.exp(0.5j), 1, 500, 1.0),
+}
+CORRELATIONS = (0.0, 0.5, 0.8)
+ROTATION_NOISE = 0.15
+ROTATION_REPEATS = 200
 HELD = 8  # samples for which an input keeps its level
 METHOD = (
     "Five linear plants, driven by uniform levels that are held for 8 samples. The sensor's noise "
@@ -41,7 +49,9 @@ METHOD = (
     "gets the default fit: fit_direct with Polynomial(1), or fit_state_space. Coverage is the "
     "share of intervals of ± 1.96 standard errors that hold the truth. The Bode plot's counts gain "
     "and phase from 0.01 to 0.5 rad per sample, and the rate is the slowest pole's. The filter's "
-    "is for 300 fresh runs of the printed MEMS with Neural(6). Times are the best of three."
+    "is for 300 fresh runs of the printed MEMS with Neural(6). Times are the best of three. "
+    "The rotations have both states measured, with 15 % noise, and get fit_dynamics with no "
+    "window. One rings down in 8 runs of 60 samples, and one is disturbed for 500 samples."
 )
 
 
@@ -56,6 +66,12 @@ def main(short: bool) -> None:
             shares = {key: np.mean([each[key] for each in trials]) for key in trials[0]}
             labels = {"model": kind, "plant": plant, "record": noise, "repeats": repeats}
             rows.append({"task": "coverage", **labels, **shares})
+        for plant, correlation in product(ROTATIONS, CORRELATIONS):
+            repeats = 2 if short else ROTATION_REPEATS
+            misses = [rotation_misses(plant, correlation, seed) for seed in range(repeats)]
+            rate, period = np.mean(np.abs(misses) <= 1.96, axis=0)
+            labels = {"plant": plant, "correlation": correlation, "repeats": repeats}
+            rows.append({"task": "rotation", **labels, "rate": rate, "period": period})
         if not short:
             rows += [{"task": "filter", "seed": s, "coverage": filtered(s)} for s in range(5)]
         rows += timings((400,) if short else (1000, 10_000))
@@ -106,6 +122,23 @@ def held(kind: str, plant: str, noise: str, seed: int) -> dict[str, float]:
         j = 1 + np.abs(found.eigenvalues[1:] - poles[0]).argmin()
         errors["rate"] = found.rates[j] - np.log(abs(poles[0])), found.rate_std[j]
     return {name: np.mean(np.abs(error) <= 1.96 * std) for name, (error, std) in errors.items()}
+
+
+def rotation_misses(plant: str, correlation: float, seed: int) -> tuple[float, float]:
+    """How many standard errors the rate and the period are out, on one noisy record."""
+    pole, runs, samples, disturbance = ROTATIONS[plant]
+    generator = np.random.default_rng([seed, runs, samples])
+    kicks = generator.normal(size=(runs, samples, 2)) @ [1, 1j]
+    kicks[:, 1:] *= disturbance
+    turning = lfilter([1], [1, -pole], kicks)
+    x = np.dstack([turning.real, turning.imag])
+    white = generator.normal(size=(runs, 2 * samples, 2))
+    noise = lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], white, axis=1)[:, samples:]
+    found = oc.spectrum(oc.fit_dynamics(oc.Trajectories(x + ROTATION_NOISE * x.std() * noise)))
+    j = np.abs(found.eigenvalues - pole).argmin()
+    rate = (found.rates[j] - np.log(abs(pole))) / found.rate_std[j]
+    period = (found.periods[j] - 2 * np.pi / np.angle(pole)) / found.period_std[j]
+    return rate, period
 
 
 def filtered(seed: int) -> float:

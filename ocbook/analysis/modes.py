@@ -34,8 +34,8 @@ class Spectrum(Result):
         eigenvalues: λ, (size,).
         rates: Growth per unit of time, negative for decay, and −inf for λ = 0.
         periods: In units of time, and inf for a mode that does not oscillate.
-        rate_std, period_std: Their standard errors, which allow for correlated noise. They leave
-            out any bias, such as that of too small a dictionary. NaN if unknown.
+        rate_std, period_std: Their standard errors, which allow for correlated noise and for
+            most of the bias that it leaves, but not for too small a dictionary. NaN if unknown.
         modes, output_modes: What each eigenfunction adds to x and to y, (size, n) and (size, p).
             A defective eigenvalue has no such term, and its row is NaN.
         coefficients: φⱼ(x) = coefficients[j] · ψ(x), of unit mean square on the training data.

@@ -21,6 +21,7 @@ DRAWS = 31  # rows of the root: more give steadier standard errors, and a larger
 LEVERAGE = 0.75  # at most: a row that fixes a weight alone leaves no error to go by
 RIDGE = 1e-12  # lets redundant observables through
 BAND = 9  # frequencies over which the noise's power is averaged: fewer follow chance
+LAGS = (2, 8)  # of instruments: near ones share the noise, and far ones foretell little
 MOST_WEIGHTS = 2**14  # beyond which the root would dwarf the model
 MOST_ROWS = 2048  # and eight times as many for each input, which may move only now and then
 PIECES = 8  # of a record that has more rows than that
@@ -94,10 +95,13 @@ def with_weight_errors(model: Model, windows: Windows) -> Model:
     centre = regressors.mean(axis=0)
     centre[model.size - 1] = 0
     slopes = by_frequency((regressors - centre)[:, None])
-    errors = by_frequency(errors[:, None])
-    root = jackknife(slopes, errors)
+    spectra = by_frequency(errors[:, None])
     if model.delays > 1:
-        root = np.vstack([root, bias(slopes, errors, len(model.state_names))[None]])
+        biases = [bias(slopes, spectra, len(model.state_names))]
+    else:
+        instruments = (_instruments(model, windows, rows, lag) for lag in LAGS)
+        biases = [_foretold(regressors - centre, errors, each) for each in instruments]
+    root = np.vstack([jackknife(slopes, spectra), biases])
     root *= np.sqrt(len(rows) / len(windows.pairs))
     root[..., model.size - 1] -= root @ centre
     known = replace(model.uncertainty, weight_root=root.reshape(len(root), -1))
@@ -117,8 +121,28 @@ def bias(slopes: Array, errors: Array, states: int, prior: Array | float = 0.0) 
     return np.tensordot(errors, slopes, axes=((0, 1), (0, 1))) @ _inverse_gram(slopes, prior)
 
 
+def _foretold(regressors: Array, errors: Array, instruments: Array) -> Array:
+    """The change in the weights that would explain what the instruments foretell of the errors.
+
+    They foretell some where noise in the states has biased the fit. This is the step to two-stage
+    least squares, times the share of each direction that they predict, so weak ones add little.
+    """
+    foretold = instruments @ (_inverse_gram(instruments) @ (instruments.T @ errors))
+    return foretold.T @ regressors @ _inverse_gram(regressors)
+
+
+def _instruments(model: Model, windows: Windows, rows: Array, lag: int) -> Array:
+    """ψ up to ``lag`` samples earlier in the same run, and the inputs since."""
+    wanted = rows - windows.age(rows).clip(0, lag)
+    earlier = windows.rows[windows.rows.searchsorted(wanted)]  # or the first after a gap
+    since = np.minimum(windows.ahead(earlier, lag), rows[:, None])
+    psi = model.lifted(windows.states(earlier))
+    varying = np.hstack([psi[:, :-1], windows.u[since].reshape(len(rows), -1)])
+    return np.hstack([varying - varying.mean(axis=0), psi[:, -1:]])
+
+
 def _inverse_gram(slopes: Array, prior: Array | float = 0.0) -> Array:
-    rows = slopes.reshape(-1, slopes.shape[2])
+    rows = slopes.reshape(-1, slopes.shape[-1])
     gram = rows.T @ rows + prior * np.eye(rows.shape[1])
     sizes = np.sqrt(np.diag(gram))
     sizes[sizes == 0] = 1

@@ -124,6 +124,24 @@ def test_standard_errors_match_the_scatter_between_experiments(oscillator):
     assert stated.mean(axis=0) == pytest.approx(values.std(axis=0), rel=0.3)
 
 
+def test_standard_errors_allow_for_the_bias_of_correlated_sensor_noise():
+    pole = 0.97 * np.exp(0.3j)
+
+    def misses(seed):
+        generator = np.random.default_rng(seed)
+        turning = (generator.normal(size=(10, 1, 2)) @ [1, 1j]) * pole ** np.arange(60)
+        x = np.dstack([turning.real, turning.imag])
+        noise = scipy.signal.lfilter([0.6], [1, -0.8], generator.normal(size=(10, 90, 2)), 1)
+        found = oc.spectrum(oc.fit_dynamics(oc.Trajectories(x + 0.1 * x.std() * noise[:, 30:])))
+        rate = (found.rates[1] - np.log(0.97)) / found.rate_std[1]
+        period = (found.periods[1] - 2 * np.pi / 0.3) / found.period_std[1]
+        return rate, period
+
+    sizes = np.abs([misses(seed) for seed in range(60)])
+    assert np.all(np.mean(sizes <= 1.96, axis=0) >= 0.88)
+    assert np.all(np.mean(sizes**2, axis=0) > 0.25), "at most twice too wide"
+
+
 @pytest.mark.parametrize("stride", [4, 8])
 def test_a_stride_that_hides_a_period_is_reported(stride):
     t = np.arange(200)
