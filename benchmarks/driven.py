@@ -1,87 +1,102 @@
-"""Free runs on the Silverbox and the cascaded tanks, and a strongly forced resonator."""
+"""Free runs on fourteen public records beside ARX, and a strongly forced resonator."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 
 import numpy as np
-from scipy.signal import lfilter, lfiltic
 
 import ocbook as oc
-from benchmarks.environments import call, peer_versions
+from benchmarks.environments import call
 from benchmarks.record import Row, record
+from benchmarks.records import RECORDS, Record
 from benchmarks.trial import forced, timed
 
-GIVEN = 50  # samples of a test record that a model may start from
-SEEDS = range(5)
-PEER_SECONDS = 240
-ORDERS = (*range(1, 13), 16, 20, 24, 32)
-FITS = {
-    "linear Koopman": lambda train, seed: oc.fit_direct(train, oc.Polynomial(1), seed=seed),
-    "fit_direct": lambda train, seed: oc.fit_direct(train, seed=seed, progress=False),
-    "cubic, delays=4": lambda train, seed: oc.fit_state_space(train, oc.Polynomial(3), delays=4),
-    "fit_state_space": lambda train, seed: oc.fit_state_space(train, seed=seed),
-}
-Simulator = Callable[[oc.Trajectories], np.ndarray]
+ORDERS = (1, 2, 3, 4, 6, 8, 10, 16, 20, 32, 50)
+CHOOSING = 3000  # samples of a free run by which the order of ARX is chosen
+FITS = {"fit_state_space": oc.fit_state_space, "fit_direct": oc.fit_direct}
+Simulator = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from inputs and the outputs given
+Pairs = list[tuple[np.ndarray, np.ndarray]]
 
 
-def errors(simulate: Simulator, records: dict[str, oc.Trajectories]) -> dict[str, float]:
-    """The root-mean-square error on each test record, in volts."""
-    misfits = {
-        name: simulate(test)[GIVEN - test.lengths[0] :] - test.outputs[0][GIVEN:, 0]
-        for name, test in records.items()
-        if name != "train"
-    }
-    return {name: float(f"{np.sqrt(np.mean(each**2)):.4g}") for name, each in misfits.items()}
+def pairs(runs: oc.Trajectories) -> Pairs:
+    """The inputs and outputs of each run."""
+    return list(zip(runs.inputs, runs.outputs, strict=True))
 
 
-def peer(seconds: float, short: bool) -> Row:
-    """Train deepSI on the Silverbox, in this process."""
-    from benchmarks.methods import with_deepsi
-
-    records = loaded("silverbox", short)
-    simulate, seconds = timed(lambda: with_deepsi.fit(records["train"], seconds))
-    return {"errors": errors(simulate, records), "seconds": seconds}
+def miss(simulate: Simulator, u: np.ndarray, y: np.ndarray, given: int) -> float:
+    """The root-mean-square error of a free run."""
+    with np.errstate(all="ignore"):
+        error = np.sqrt(np.mean((simulate(u, y[:given]) - y[given:]) ** 2))
+    return float(f"{np.nan_to_num(error, nan=np.inf, posinf=np.inf):.4g}")
 
 
-def loaded(name: str, short: bool) -> dict[str, oc.Trajectories]:
-    """The records of a benchmark, or only their beginnings."""
-    records = oc.load_driven(name)
-    most = {"silverbox": 2500, "tanks": 200}[name]
-    return {key: run.between(0, most) for key, run in records.items()} if short else records
+def scored(simulate: Simulator, data: Record, given: int) -> Row:
+    """The error on each test run, and their mean."""
+    errors = {name: miss(simulate, *pairs(run)[0], given) for name, run in data.tests.items()}
+    return {"error": float(f"{np.mean([*errors.values()]):.4g}"), "errors": errors}
 
 
-def ours(name: str, model: str, seed: int, short: bool) -> Row:
-    """Fit one of ``FITS`` in this process."""
-    records = loaded(name, short)
-    FITS["cubic, delays=4"](loaded("silverbox", True)["train"], 0)  # untimed: it loads the code
-    fitted, seconds = timed(lambda: FITS[model](records["train"], seed))
-    found = errors(lambda test: fitted.predict_from(test, GIVEN - 1).outputs[0, :, 0], records)
-    chosen = "; ".join(c.outcome for c in fitted.choices if c.decision in ("model", "dictionary"))
-    return {"chosen": chosen, "delays": fitted.delays, "errors": found, "seconds": seconds}
-
-
-def arx(train: oc.Trajectories, order: int) -> Simulator:
+def arx(runs: Pairs, order: int) -> Simulator:
     """Least squares for y[k] on ``order`` earlier outputs, inputs up to u[k], and a constant."""
-    y, u = train.outputs[0][:, 0], train.inputs[0][:, 0]
-    rows = np.arange(order, len(y))[:, None] - np.arange(order + 1)
-    regressors = np.hstack([y[rows[:, 1:]], u[rows], np.ones((len(rows), 1))])
-    a, b, constant = np.split(np.linalg.lstsq(regressors, y[order:])[0], [order, -1])
 
-    def simulate(test: oc.Trajectories) -> np.ndarray:
-        drive, poles = lfilter(b, 1, test.inputs[0][:, 0]) + constant, np.append(1, -a)
-        start = lfiltic([1], poles, test.outputs[0][GIVEN - 1 :: -1, 0])
-        return lfilter([1], poles, drive[GIVEN:], zi=start)[0]
+    def earlier(values: np.ndarray, first: int, lags: range) -> np.ndarray:
+        return np.hstack([values[first - lag : len(values) - lag] for lag in lags])
+
+    def drive(u: np.ndarray, first: int) -> np.ndarray:
+        return np.column_stack([earlier(u, first, range(order + 1)), np.ones(len(u) - first)])
+
+    rows = [np.hstack([earlier(y, order, range(order, 0, -1)), drive(u, order)]) for u, y in runs]
+    targets = np.vstack([y[order:] for _, y in runs])
+    weights = np.linalg.lstsq(np.vstack(rows), targets, rcond=None)[0]
+    of_outputs, of_inputs = np.vsplit(weights, [order * targets.shape[1]])
+
+    def simulate(u: np.ndarray, known: np.ndarray) -> np.ndarray:
+        y = np.vstack([known, drive(u, len(known)) @ of_inputs])
+        for k in range(len(known), len(y)):
+            y[k] += y[k - order : k].ravel() @ of_outputs
+        return y[len(known) :]
 
     return simulate
 
 
-def best_arx(name: str, short: bool) -> Row:
-    """For each test record, the least error of any order. Hindsight favours this baseline."""
-    records = loaded(name, short)
-    tried = [errors(arx(records["train"], order), records) for order in ORDERS]
-    least = {test: min(each[test] for each in tried) for test in tried[0]}
-    return {"name": name, "model": "best ARX", "errors": least}
+def baseline(name: str, short: bool) -> Row:
+    """ARX of the order that best forecasts the last quarter of the training runs, or their mean."""
+    data = loaded(name, short)
+    runs, given = pairs(data.train), data.given
+    cut = len(runs[0][0]) * 3 // 4
+    first = [(u[:cut], y[:cut]) for u, y in runs]
+    last = [(u[cut - given :][:CHOOSING], y[cut - given :][:CHOOSING]) for u, y in runs]
+    fits = {order: arx(first, order) for order in ORDERS if order <= given}
+    order = min(fits, key=lambda order: sum(miss(fits[order], *run, given) for run in last))
+    mean = np.vstack(data.train.outputs).mean(axis=0)
+    rivals = {f"order {order}": arx(runs, order), "the mean": lambda u, known: mean}
+    rows = [{"chosen": label} | scored(each, data, given) for label, each in rivals.items()]
+    about = {"name": name, "model": "ARX", "unit": data.unit, "samples": sum(data.train.lengths)}
+    return about | min(rows, key=lambda row: row["error"])
+
+
+def loaded(name: str, short: bool) -> Record:
+    """A record, or only the beginning of its training runs."""
+    data = RECORDS[name]()
+    return data._replace(train=data.train.between(0, 400)) if short else data
+
+
+def ours(name: str, model: str, seed: int, short: bool) -> Row:
+    """Fit one of ``FITS`` in this process. A Koopman model is given the window that it needs."""
+    data = loaded(name, short)
+    warnings.simplefilter("ignore")
+    fitted, seconds = timed(lambda: FITS[model](data.train, seed=seed, progress=False))
+
+    def simulate(u: np.ndarray, known: np.ndarray) -> np.ndarray:
+        y = np.pad(known, ((0, len(u) - len(known)), (0, 0)))
+        run = oc.Trajectories(None, [y], inputs=[u])
+        return fitted.predict_from(run, len(known) - 1).outputs[0, 1:]
+
+    given = max(data.given, fitted.delays) if model == "fit_direct" else data.given
+    chosen = "; ".join(c.outcome for c in fitted.choices if c.decision in ("model", "dictionary"))
+    return {"chosen": chosen, "given": given, "seconds": seconds} | scored(simulate, data, given)
 
 
 def forced_resonator(short: bool) -> Row:
@@ -92,33 +107,26 @@ def forced_resonator(short: bool) -> Row:
     return row | {"n_step": round(oc.score(model, forced(runs, 2, seed=1)).n_step, 6)}
 
 
+def fitted_row(name: str, model: str, seed: int, short: bool) -> Row:
+    """The row of one fit, from a process of its own."""
+    job = {"name": name, "model": model, "seed": seed, "short": short}
+    return {k: v for k, v in call("ocbook", "driven:ours", [job])[0].items() if k != "short"}
+
+
 def main(short: bool) -> None:
-    """Record one row per data set, model and seed."""
-    plan = [("silverbox", "cubic, delays=4", 0), ("silverbox", "linear Koopman", 0)]
-    if not short:
-        plan += [("tanks", "linear Koopman", 0)]
-        plan += [(name, "fit_direct", 0) for name in ("silverbox", "tanks")]
-        plan += [
-            ("silverbox", "fit_state_space", 0),
-            *(("tanks", "fit_state_space", s) for s in SEEDS),
-        ]
-    rows = [best_arx(name, short) for name in ("silverbox", "tanks")]
-    for name, model, seed in plan:
-        job = {"name": name, "model": model, "seed": seed, "short": short}
-        rows += call("ocbook", "driven:ours", [job])
-    job = {"seconds": 1 if short else PEER_SECONDS, "short": short}
-    rows += [{"name": "silverbox", "model": "deepSI"} | call("deepSI", "driven:peer", [job])[0]]
+    """Record one row per record, model and seed."""
+    rows = []
+    for name in ["tanks", "gas furnace"] if short else RECORDS:
+        seeds = range(1 if short else 5 if name == "tanks" else 3)
+        rows += [baseline(name, short), fitted_row(name, "fit_direct", 0, short)]
+        rows += [fitted_row(name, "fit_state_space", seed, short) for seed in seeds]
     record(
         "driven",
-        [
-            {k: v for k, v in row.items() if k != "short"}
-            for row in (*rows, forced_resonator(short))
-        ],
+        [*rows, forced_resonator(short)],
         short=short,
-        method=f"Errors are root-mean-square volts of a free run after the first {GIVEN} samples "
-        "of each test record. Times are CPU seconds on one thread. Each fit to measured data has "
-        "a process of its own, whose peak memory includes its libraries. The best ARX has the "
-        f"order, up to {ORDERS[-1]}, that does best on that test record. deepSI trains a SUBNET "
-        "with 4 states and its default networks, and keeps the iterate that validates best.",
-        versions={"deepSI": peer_versions()["deepSI"]},
+        method="An error is the root mean square of a free run after the samples given, averaged "
+        "over a record's test runs. Both fits have no options. Times are CPU seconds on one "
+        "thread. Each fit has a process of its own, whose peak memory includes its libraries. "
+        f"ARX has the order, up to {ORDERS[-1]} and to the samples given, that best forecasts the "
+        "last quarter of the training runs. Where the training mean does better, it stands in.",
     )
