@@ -12,7 +12,7 @@ import scipy
 
 import ocbook as oc
 from benchmarks.record import Row, record
-from ocbook._base import Array
+from ocbook.core.base import Array
 
 GRID, TIMES = np.linspace(0, 1, 202)[1:-1], np.linspace(0, 1, 201)
 START = np.sin(np.pi * GRID) + 0.5 * np.sin(2 * np.pi * GRID)

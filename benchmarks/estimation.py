@@ -10,7 +10,7 @@ import numpy as np
 
 import ocbook as oc
 from benchmarks.record import Row, record
-from ocbook.dictionaries import Dictionary
+from ocbook.core.dictionaries import Dictionary
 from ocbook.systems import EXAMPLES, System
 
 SENSOR_NOISE = 0.05

@@ -15,9 +15,9 @@ from scipy.signal import lfilter
 import ocbook as oc
 from benchmarks.estimation import SENSOR_NOISE, estimate
 from benchmarks.record import Row, record
-from ocbook._base import Array
-from ocbook.analysis.frequency import frequency_response
-from ocbook.estimation.jackknife import with_weight_errors
+from ocbook.applied.control.frequency import frequency_response
+from ocbook.applied.uncertainty.jackknife import with_weight_errors
+from ocbook.core.base import Array
 
 # Poles, gain and samples of dead time. The first pole is the slowest.
 PLANTS = {

@@ -16,7 +16,7 @@ import scipy
 import ocbook as oc
 from benchmarks.record import Row, record
 from benchmarks.trial import timed
-from ocbook._base import Array
+from ocbook.core.base import Array
 
 NOISE, HORIZON = 0.01, 20
 METHOD = (

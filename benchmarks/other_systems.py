@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import ocbook as oc
-from ocbook._base import Array
+from ocbook.core.base import Array
 
 
 @dataclass(frozen=True, kw_only=True)

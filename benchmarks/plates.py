@@ -9,7 +9,7 @@ import numpy as np
 import ocbook as oc
 from benchmarks.record import Row, record
 from benchmarks.trial import timed
-from ocbook._base import Array
+from ocbook.core.base import Array
 
 START = 30
 FOLDS = 3  # every third dose is left out, so that both its neighbours stay in

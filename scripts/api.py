@@ -11,15 +11,17 @@ TOPICS = {
     "data": "Data",
     "tables": "Data",
     "dictionaries": "Dictionaries",
-    "fitting": "Fitting",
-    "choosing": "Fitting",
+    "autofit": "Fitting",
     "searching": "Fitting",
     "models": "Models and forecasts",
+    "simulator": "Models and forecasts",
     "analysis": "Analysis",
-    "estimation": "Analysis",
+    "uncertainty": "Analysis",
+    "control": "Analysis",
     "storage": "Model files",
     "report": "The report",
     "parametric": "Operator inference",
+    "scheduling": "Operator inference",
     "theory": "Theory checks",
     "plots": "Plots",
     "systems": "Example systems",
@@ -31,7 +33,8 @@ def api() -> str:
     public = public_names()
     topics: dict[str, list[str]] = {title: [] for title in TOPICS.values()}
     for name in sorted(public, key=lambda name: is_result(public[name])):
-        package = public[name].__module__.split(".")[1]
+        parts = public[name].__module__.split(".")
+        package = parts[2] if parts[1] in ("core", "applied") else parts[1]
         topics.setdefault(TOPICS.get(package, package.capitalize()), []).append(name)
     sections = []
     for title, names in topics.items():

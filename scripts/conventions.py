@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
-from ocbook.tables.offline import MEASURED, globals_read
+from ocbook.applied.tables.offline import MEASURED, globals_read
 from scripts import stage
 from scripts.claims import CHECK, is_claim, is_guard
 from scripts.execute import Run

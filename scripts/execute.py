@@ -21,7 +21,7 @@ import papermill
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
 
-from ocbook.tables.offline import MEASURED, download
+from ocbook.applied.tables.offline import MEASURED, download
 from scripts import claims
 from scripts.claims import CHECK
 from scripts.pages import BookError, Page, code_cells, defaults, has_tag

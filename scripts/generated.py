@@ -49,14 +49,13 @@ def downloads(run: Run) -> str:
 
 
 def core(run: Run) -> str:
-    """The size of the files that the page's drawing names, and of the whole library."""
+    """The size of the core, and of the whole library."""
     library = run.page.root / "ocbook"
-    named = set(re.findall(r"^ *(\w+/\w+\.py) ", run.page.text, re.MULTILINE))
     ours, everything = (
-        sum(len(file.read_bytes().splitlines()) for file in files)
-        for files in ([library / name for name in named], library.rglob("*.py"))
+        sum(len(file.read_bytes().splitlines()) for file in folder.rglob("*.py"))
+        for folder in (library / "core", library)
     )
-    return f"Those {len(named)} files have {ours:,} lines, of the library's {everything:,}."
+    return f"The core has {ours:,} lines with its docstrings, of the library's {everything:,}."
 
 
 def versions() -> str:

@@ -17,7 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from ocbook._base import Array
+from ocbook.core.base import Array
 from scripts.public import public_names
 
 # What the library imports only for its type checker.
@@ -80,6 +80,6 @@ def _class(value: Any) -> str:
     if value in public:
         return link(public[value])
     if value.__module__.startswith("ocbook"):
-        kinds = [link(name) for found, name in public.items() if issubclass(found, value)]
+        kinds = [link(name) for found, name in public.items() if value in found.__mro__]
         return " or ".join(kinds)
     return WORDS.get(value, value.__name__)

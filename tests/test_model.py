@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ocbook as oc
-from ocbook.models.choices import Choice, Choices
+from ocbook.core.models.choices import Choice, Choices
 
 SYSTEM = oc.systems.FiniteClosure()
 DATA = SYSTEM.simulate(30)

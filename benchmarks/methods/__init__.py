@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ocbook._base import Array
-from ocbook.data.channels import Channels
-from ocbook.data.trajectories import Trajectories
-from ocbook.models.forecaster import Forecaster
+from ocbook.core.base import Array
+from ocbook.core.data.channels import Channels
+from ocbook.core.data.trajectories import Trajectories
+from ocbook.core.models.forecaster import Forecaster
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -10,7 +10,7 @@ from dlkoopman.utils import set_seed
 
 from benchmarks.methods import Peer, as_peer, standardised
 from ocbook import Trajectories
-from ocbook._base import Array
+from ocbook.core.base import Array
 
 
 def fit(

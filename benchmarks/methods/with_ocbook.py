@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import ocbook as oc
-from ocbook.models.forecaster import Forecaster
+from ocbook.core.models.forecaster import Forecaster
 
 
 def fit(

@@ -10,7 +10,7 @@ from sklearn.cluster import KMeans
 
 from benchmarks.methods import Peer, as_peer, standardised
 from ocbook import Trajectories
-from ocbook._base import Array
+from ocbook.core.base import Array
 
 pykoop.set_config(skip_validation=True)  # its documented fastest mode
 

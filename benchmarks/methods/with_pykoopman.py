@@ -8,7 +8,7 @@ from pykoopman.regression import NNDMD
 
 from benchmarks.methods import Peer, as_peer, standardised
 from ocbook import Trajectories
-from ocbook._base import Array
+from ocbook.core.base import Array
 
 SILENT = {
     "logger": False,

@@ -4,9 +4,11 @@
 ``fit_parametric`` takes ``Trajectories``, like the rest of the library.
 """
 
+import importlib
+from typing import Any
+
 from ocbook.parametric.basis import Basis
 from ocbook.parametric.derivatives import differentiate, smooth
-from ocbook.parametric.fitting import fit_parametric
 from ocbook.parametric.inference import ParametricContinuousModel
 from ocbook.parametric.koopman import ParametricModel
 from ocbook.parametric.operators import Operators
@@ -26,3 +28,9 @@ __all__ = [
     "fit_parametric",
     "smooth",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "fit_parametric":  # it rests on the automatic fit, and the rest needs only the core
+        return getattr(importlib.import_module("ocbook"), name)
+    raise AttributeError(f"module 'ocbook.parametric' has no attribute {name!r}")

@@ -11,9 +11,9 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from ocbook._base import Array, Result, summary_table
-from ocbook.data.channels import ExtrapolationWarning
-from ocbook.data.labels import Names
+from ocbook.core.base import Array, Result, summary_table
+from ocbook.core.data.channels import ExtrapolationWarning
+from ocbook.core.data.labels import Names
 from ocbook.parametric.checks import as_real
 from ocbook.parametric.solvers import RANK_TOLERANCE
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ocbook._base import Array
-from ocbook.data.arrays import as_floats
-from ocbook.data.labels import Names, by_name, labels_of, order_of
+from ocbook.core.base import Array
+from ocbook.core.data.arrays import as_floats
+from ocbook.core.data.labels import Names, by_name, labels_of, order_of
 
 LAYOUT = "Give each run as (channels, samples), with time along columns."
 

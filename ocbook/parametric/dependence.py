@@ -11,8 +11,8 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from ocbook._base import Array, Immutable
-from ocbook.data.labels import Names, labels_of
+from ocbook.core.base import Array, Immutable
+from ocbook.core.data.labels import Names, labels_of
 from ocbook.parametric.checks import as_real
 from ocbook.parametric.interpolators import default_interpolator
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocbook._base import Array, require_count
-from ocbook.data.subsets import evenly
-from ocbook.data.windows import chunks
+from ocbook.core.base import Array, require_count
+from ocbook.core.data.subsets import evenly
+from ocbook.core.data.windows import chunks
 from ocbook.parametric.checks import LAYOUT, as_real, as_times
 
 DEGREE = 4

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocbook._base import Array
+from ocbook.core.base import Array
 from ocbook.parametric.basis import Basis, decomposed, reduced, require_modes
 from ocbook.parametric.checks import as_snapshots, row_names
 from ocbook.parametric.dependence import Affine, Interpolated, Interpolator, group

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy
 
-from ocbook._base import Array
+from ocbook.core.base import Array
 
 MOST_SWING = 2.75  # larger keeps the spline's accuracy on more grids, and magnifies more error
 NEARBY = 0.05  # of a gap; nearer values than this give a slope that is mostly their errors

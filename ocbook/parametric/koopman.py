@@ -10,9 +10,9 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from ocbook._base import Array, Result, listed, summary_table
-from ocbook._linalg import modes_where
-from ocbook.models.koopman import Model
+from ocbook.core.base import Array, Result, listed, summary_table
+from ocbook.core.linalg import modes_where
+from ocbook.core.models.koopman import Model
 from ocbook.parametric.dependence import Interpolated, as_given, locate
 
 if TYPE_CHECKING:

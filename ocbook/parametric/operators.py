@@ -14,10 +14,10 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from ocbook._base import Array, Result
-from ocbook.data.labels import Names
-from ocbook.models.forecaster import DIVERGED
-from ocbook.models.results import DivergenceWarning
+from ocbook.core.base import Array, Result
+from ocbook.core.data.labels import Names
+from ocbook.core.models.forecaster import DIVERGED
+from ocbook.core.models.results import DivergenceWarning
 from ocbook.parametric.checks import as_real, as_run, as_times
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ocbook._base import Array, Result, listed
-from ocbook.data.labels import Names
-from ocbook.data.subsets import at_random
-from ocbook.data.windows import chunks
+from ocbook.core.base import Array, Result, listed
+from ocbook.core.data.labels import Names
+from ocbook.core.data.subsets import at_random
+from ocbook.core.data.windows import chunks
 from ocbook.parametric.checks import refuse_transposed
 from ocbook.parametric.dependence import Affine, Interpolated, as_given
 from ocbook.parametric.solvers import Solver, solve

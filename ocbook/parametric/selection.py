@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ocbook._base import Array, Result
-from ocbook.data.channels import mean_and_scale
-from ocbook.data.labels import Names
-from ocbook.models.results import DivergenceWarning
+from ocbook.core.base import Array, Result
+from ocbook.core.data.channels import mean_and_scale
+from ocbook.core.data.labels import Names
+from ocbook.core.models.results import DivergenceWarning
 from ocbook.parametric.basis import Basis, decomposed
 from ocbook.parametric.checks import (
     as_real,

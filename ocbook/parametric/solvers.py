@@ -11,7 +11,7 @@ from numbers import Real
 import numpy as np
 import scipy
 
-from ocbook._base import Array, Immutable, require_count
+from ocbook.core.base import Array, Immutable, require_count
 from ocbook.parametric.checks import as_real
 
 RANK_TOLERANCE = 1e-13

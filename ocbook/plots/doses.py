@@ -15,12 +15,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ocbook._base import Array, listed
-from ocbook.data.curves import clock, interpolate_runs, joined_up, side_by_side
-from ocbook.data.framing import Condition, Framing, exponential, logarithm
-from ocbook.data.matching import require_trajectories
-from ocbook.data.trajectories import Trajectories
-from ocbook.models.forecaster import Forecaster
+from ocbook.applied.uncertainty.curves import clock, interpolate_runs, joined_up, side_by_side
+from ocbook.core.base import Array, listed
+from ocbook.core.data.matching import require_trajectories
+from ocbook.core.data.preprocessing import Condition, Preprocessing, exponential, logarithm
+from ocbook.core.data.trajectories import Trajectories
+from ocbook.core.models.forecaster import Forecaster
 from ocbook.plots.canvas import (
     COLOURS,
     LONG,
@@ -132,7 +132,7 @@ def _replicates(
 
 def _along(runs: Trajectories, dose: str | None) -> tuple[Trajectories, Condition | None]:
     """The runs to show, and the quantity that goes along the axis, if there is one."""
-    varying = [each for each in Framing.of(runs).conditions if each.rows]
+    varying = [each for each in Preprocessing.of(runs).conditions if each.rows]
     if not varying:
         raise ValueError("runs has no condition that varies. Give a plate map, or conditions=.")
     doses = tuple(each.name for each in varying if not each.labels)
@@ -171,7 +171,7 @@ class _Measures:
     def of(cls, runs: Trajectories, times: Array, curves: Array) -> _Measures:
         read = np.mean(~np.isnan(curves), axis=0)
         ends = len(times) - 1 - np.argmax(read[::-1] >= read.max(axis=0) / 2, axis=0)
-        logs = Framing.of(runs, log=True).logs
+        logs = Preprocessing.of(runs, log=True).logs
         knees = [logs[name] for name in (*runs.state_names, *runs.output_names)]
         # Readings within the noise about zero would give the steepest slopes of all.
         return cls(times, ends, 4 * np.array(knees))

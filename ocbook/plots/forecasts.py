@@ -10,13 +10,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ocbook._base import Array
-from ocbook.analysis import scores
-from ocbook.analysis.bands import Bands
-from ocbook.data.labels import order_of
-from ocbook.data.matching import require_trajectories
-from ocbook.data.trajectories import Trajectories
-from ocbook.models.forecaster import Forecaster
+from ocbook.applied.uncertainty.bands import Bands
+from ocbook.core.analysis import scores
+from ocbook.core.base import Array
+from ocbook.core.data.labels import order_of
+from ocbook.core.data.matching import require_trajectories
+from ocbook.core.data.trajectories import Trajectories
+from ocbook.core.models.forecaster import Forecaster
 from ocbook.plots.canvas import (
     COLOURS,
     TRUTH,
@@ -216,7 +216,7 @@ def forecast_of(model: Forecaster, data: Trajectories, run: int) -> Array:
     if not len(windows.rows):
         return np.full((1, len(data.state_names + data.output_names)), np.nan)
     x, y = model.rollout(windows.states(windows.rows[:1]), windows.u[None, windows.rows[0] :])
-    x, y = map(model.framing.unlogged, (x[0], y[0]), (model.state_names, model.output_names))
+    x, y = map(model.preprocessing.unlogged, (x[0], y[0]), (model.state_names, model.output_names))
     values = _as_in(data, model, x, y)
     return np.where(np.abs(values) < 1e100, values, np.nan)
 

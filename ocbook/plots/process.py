@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from ocbook.analysis.coordinates import Stepping, lacking_errors
-from ocbook.analysis.frequency import frequency_response
-from ocbook.analysis.holding import channel_names
-from ocbook.analysis.operating import About
-from ocbook.analysis.process import ProcessSummary
-from ocbook.analysis.residuals import ResidualCheck
+from ocbook.applied.control.frequency import frequency_response
+from ocbook.applied.control.holding import channel_names
+from ocbook.applied.control.operating import About
+from ocbook.applied.control.process import ProcessSummary
+from ocbook.applied.simulator.state_space import Stepping
+from ocbook.applied.uncertainty.residual_checks import ResidualCheck
+from ocbook.core.analysis.coordinates import lacking_errors
 from ocbook.plots.canvas import (
     MOST_PANELS,
     TRUTH,
@@ -90,7 +91,7 @@ def bode(
             ax.fill_between(found.frequencies, *ends, color=line.get_color(), alpha=0.25, lw=0)
         label_axes(ax, across, label)
     for ax, j in zip(axes, shown, strict=False):
-        title = f"log {names[j]}" if names[j] in model.framing.logs else names[j]
+        title = f"log {names[j]}" if names[j] in model.preprocessing.logs else names[j]
         ax.set_title(title, parse_math=False)
         ax.set_xlabel("")
     add_legend(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from ocbook.estimation.estimate import Estimate
+from ocbook.applied.uncertainty.estimate import Estimate
 from ocbook.plots.canvas import COLOURS, add_legend, choose, label_axes, panels, with_unit
 
 

@@ -11,9 +11,9 @@ import scipy
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ocbook._base import Array
-from ocbook.analysis.modes import Spectrum
-from ocbook.data.trajectories import Trajectories
+from ocbook.core.analysis.modes import Spectrum
+from ocbook.core.base import Array
+from ocbook.core.data.trajectories import Trajectories
 from ocbook.plots.canvas import (
     MOST_PANELS,
     TRUTH,
@@ -95,7 +95,7 @@ def eigenfunctions(
 
     windows = model.windows(data)
     rows = windows.rows[spaced_indices(len(windows.rows), 4000)]
-    x = model.framing.unlogged(windows.x[rows], model.state_names)
+    x = model.preprocessing.unlogged(windows.x[rows], model.state_names)
     flat = windows.states(rows)
     pair = choose_pair(model.state_names, channels) if x.shape[1] > 1 else []
     if (

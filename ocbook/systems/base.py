@@ -10,9 +10,9 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from ocbook._base import Array, require_count
-from ocbook.data.labels import by_name, numbered
-from ocbook.data.trajectories import Trajectories
+from ocbook.core.base import Array, require_count
+from ocbook.core.data.labels import by_name, numbered
+from ocbook.core.data.trajectories import Trajectories
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ocbook._base import Array
+from ocbook.core.base import Array
 from ocbook.systems.base import ContinuousSystem
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ocbook._base import Array
+from ocbook.core.base import Array
 from ocbook.systems.base import System
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from ocbook._base import Array
-from ocbook.data.channels import mean_and_scale
+from ocbook.core.base import Array
+from ocbook.core.data.channels import mean_and_scale
 from ocbook.theory.checking import model_check
 from ocbook.theory.evidence import Evidence, worst
 from ocbook.theory.representation import as_matrix, as_operators, unit_rows

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from ocbook.data.trajectories import Trajectories
+from ocbook.core.data.trajectories import Trajectories
 from ocbook.theory.evidence import Evidence
 from ocbook.theory.verdicts import Check, Finding, unmet
 from ocbook.theory.windows import Koopman

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 import scipy
 
-from ocbook._base import Array
-from ocbook.data.matching import require_complete
-from ocbook.data.trajectories import Trajectories
-from ocbook.data.windows import Windows
+from ocbook.core.base import Array
+from ocbook.core.data.matching import require_complete
+from ocbook.core.data.trajectories import Trajectories
+from ocbook.core.data.windows import Windows
 from ocbook.theory.checking import model_check
 from ocbook.theory.evidence import ROUNDING, Evidence, rms, spread, worst
 from ocbook.theory.representation import Map, evaluate

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ocbook._base import Array
-from ocbook.data.channels import mean_and_scale
-from ocbook.data.trajectories import Trajectories
-from ocbook.data.windows import chunks
-from ocbook.models.koopman import Model
+from ocbook.core.base import Array
+from ocbook.core.data.channels import mean_and_scale
+from ocbook.core.data.trajectories import Trajectories
+from ocbook.core.data.windows import chunks
+from ocbook.core.models.koopman import Model
 from ocbook.theory.representation import evaluate, unit_rows
 from ocbook.theory.verdicts import Finding, compare, unmet
 from ocbook.theory.whitening import Whitening
@@ -192,15 +192,15 @@ class Evidence:
         ``clear`` says whether the ranks behind the residual were decided.
         """
         threshold = np.maximum(SAFETY * error, self.floor)
-        doubt = "" if clear else NO_GAP
+        caveat = "" if clear else NO_GAP
         allowed = self.loosest
         if self.fitted:
             allowed = max(allowed, min(self.lag * self.loosest, LOOSEST))
         if error > allowed and not residual > threshold:
             if not self.fitted:
                 return unmet("the matrices do not describe these runs")
-            doubt = "the fit's error is too large to tell"
-        return compare(residual, threshold, note, self.scarce or doubt)
+            caveat = "the fit's error is too large to tell"
+        return compare(residual, threshold, note, self.scarce or caveat)
 
     def _lift(self, x: Array) -> Array:
         if isinstance(self.model, Model):

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocbook._base import Array, require_count
-from ocbook.data.labels import by_name
-from ocbook.data.matching import require_complete
-from ocbook.data.trajectories import Trajectories
-from ocbook.dictionaries import Monomials, Polynomial
+from ocbook.core.base import Array, require_count
+from ocbook.core.data.labels import by_name
+from ocbook.core.data.matching import require_complete
+from ocbook.core.data.trajectories import Trajectories
+from ocbook.core.dictionaries import Polynomial
+from ocbook.core.dictionaries.polynomial import Monomials
 from ocbook.theory.evidence import ROUNDING
 from ocbook.theory.representation import (
     MOST_ROWS,
@@ -123,8 +124,8 @@ def check_truncation(f: Map, h: Map, centre: ArrayLike, degree: int, data: Traje
     errors = truncation_error(f, h, centre, (degree, 2 * degree), data)
     low, high = errors.to_numpy().reshape(2, -1).max(axis=1)
     threshold = max(low / 2, ROUNDING * np.abs(np.vstack(data.states)).max())
-    doubt = "the error falls, but slowly" if threshold < high <= low else ""
-    finding = compare(high, threshold, f"the error at degree {degree} is {low:.2g}", doubt)
+    caveat = "the error falls, but slowly" if threshold < high <= low else ""
+    finding = compare(high, threshold, f"the error at degree {degree} is {low:.2g}", caveat)
     return Check("Raising the degree improves the forecast", "Proposition 11", *finding)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import scipy
 
-from ocbook._base import require_count
+from ocbook.core.base import require_count
 from ocbook.theory.checking import model_check
 from ocbook.theory.evidence import HORIZON, NO_GAP, Evidence, rms, worst
 from ocbook.theory.representation import MOST_ROWS, require_size
@@ -94,7 +94,7 @@ def check_reconstruction(evidence: Evidence, delays: int | None = None) -> Findi
         return evidence.compare(residual, error / weakest, note)
     if (seen.decided and not np.isnan(error)) or (delays == 1 and len(stack) < size):
         return unmet(note)
-    return compare(np.nan, np.nan, doubt=NO_GAP)
+    return compare(np.nan, np.nan, caveat=NO_GAP)
 
 
 def _constant_is_unseen(evidence: Evidence, seen: Subspace, delays: int, rank: int) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from ocbook._base import Array
+from ocbook.core.base import Array
 from ocbook.theory.checking import model_check
 from ocbook.theory.evidence import Evidence, worst
 from ocbook.theory.representation import as_operators, unit_rows

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocbook._base import Array, Result, require_count, summary_table
-from ocbook.data.arrays import as_floats
-from ocbook.data.labels import by_name, labels_of, numbered
-from ocbook.data.trajectories import Trajectories
+from ocbook.core.base import Array, Result, require_count, summary_table
+from ocbook.core.data.arrays import as_floats
+from ocbook.core.data.labels import by_name, labels_of, numbered
+from ocbook.core.data.trajectories import Trajectories
 
 if TYPE_CHECKING:
     import pandas as pd

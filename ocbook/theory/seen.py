@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from ocbook._base import Array
-from ocbook.data.subsets import evenly
-from ocbook.data.trajectories import Trajectories
+from ocbook.core.base import Array
+from ocbook.core.data.subsets import evenly
+from ocbook.core.data.trajectories import Trajectories
 from ocbook.theory.evidence import HORIZON, LOOSEST, SAFETY, Evidence, rms, spread
 from ocbook.theory.subspace import Subspace
 from ocbook.theory.windows import Koopman
@@ -93,9 +93,9 @@ def seen_by(evidence: Evidence, outputs: bool = True, states: bool = False) -> S
         ),
         "K leads out of the subspace": leak > max(explained, evidence.floor * (1 + 0.01 / margin)),
     }
-    doubt = next((reason for reason, applies in reasons.items() if applies), "")
+    caveat = next((reason for reason, applies in reasons.items() if applies), "")
     ranks = _ranks([block @ basis.T for block in blocks], noise, rounding)
-    return Subspace(basis, K_o, evidence.W @ basis.T, ranks, margin, tolerance, doubt)
+    return Subspace(basis, K_o, evidence.W @ basis.T, ranks, margin, tolerance, caveat)
 
 
 def _follows_z(responses: list[Response], combinations: Array) -> bool:

@@ -9,8 +9,8 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from ocbook._base import Array, summary_table
-from ocbook.data.trajectories import Trajectories
+from ocbook.core.base import Array, summary_table
+from ocbook.core.data.trajectories import Trajectories
 from ocbook.theory.checking import model_check
 from ocbook.theory.evidence import SAFETY, Evidence, spread
 from ocbook.theory.representation import Map, Representation, as_matrix, evaluate

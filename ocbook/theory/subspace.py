@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocbook._base import Array, Result, listed, summary_table
-from ocbook._linalg import slowest_first
+from ocbook.core.base import Array, Result, listed, summary_table
+from ocbook.core.linalg import slowest_first
 from ocbook.theory.representation import as_operators, require_size, unit_rows
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Subspace(Result):
         ranks: The dimension revealed by one, two, three, … consecutive readings.
         margin, tolerance: The strength of the weakest direction that was kept, and the
             strength below which a direction was taken for error.
-        doubt: Why the evidence was not clear, or empty if it was.
+        caveat: Why the evidence was not clear, or empty if it was.
     """
 
     basis: Array
@@ -37,12 +37,12 @@ class Subspace(Result):
     ranks: tuple[int, ...]
     margin: float
     tolerance: float
-    doubt: str
+    caveat: str
 
     @property
     def decided(self) -> bool:
         """Whether the evidence was clear. If not, do not rely on the dimension."""
-        return not self.doubt
+        return not self.caveat
 
     @property
     def dimension(self) -> int:
@@ -65,7 +65,7 @@ class Subspace(Result):
         return summary_table(
             {
                 "dimension": self.dimension if self.decided else f"{self.dimension} (undecided)",
-                "doubt": self.doubt or "none, but modes below the tolerance go unseen",
+                "doubt": self.caveat or "none, but modes below the tolerance go unseen",
                 "eigenvalues": listed(tuple(map(_written, self.eigenvalues))),
                 "readings needed": self.delays,
                 "margin, tolerance": f"{self.margin:.2g}, {self.tolerance:.2g}",
@@ -108,8 +108,8 @@ def observable_subspace(K: ArrayLike, W_h: ArrayLike, tolerance: float = 1e-10) 
     K_o = np.linalg.solve(R.T, rows @ A @ rows.T @ R.T)
     margin = min((s for s in strengths if s > tolerance), default=np.inf)
     close = any(tolerance / 10 < s < 10 * tolerance for s in strengths)
-    doubt = "a mode is close to the tolerance" if close else ""
-    return Subspace(basis.T, K_o, W_h @ basis, tuple(ranks), margin, tolerance, doubt)
+    caveat = "a mode is close to the tolerance" if close else ""
+    return Subspace(basis.T, K_o, W_h @ basis, tuple(ranks), margin, tolerance, caveat)
 
 
 def _written(value: complex) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ocbook.data.trajectories import Trajectories
+from ocbook.core.data.trajectories import Trajectories
 from ocbook.theory import affine, closure, conjugacy, observability, outputs, sequential
 from ocbook.theory.evidence import Evidence
 from ocbook.theory.verdicts import Checks

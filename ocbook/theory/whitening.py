@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ocbook._base import Array
-from ocbook.data.channels import mean_and_scale
+from ocbook.core.base import Array
+from ocbook.core.data.channels import mean_and_scale
 
 DEPENDENT = 1e-10  # of the largest singular value; below this, a direction is rounding error
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ocbook._base import Array
-from ocbook.data.labels import numbered
-from ocbook.data.matching import require_complete
-from ocbook.data.subsets import at_random
-from ocbook.data.trajectories import Trajectories
-from ocbook.data.windows import Windows
-from ocbook.models.koopman import Model
+from ocbook.core.base import Array
+from ocbook.core.data.labels import numbered
+from ocbook.core.data.matching import require_complete
+from ocbook.core.data.subsets import at_random
+from ocbook.core.data.trajectories import Trajectories
+from ocbook.core.data.windows import Windows
+from ocbook.core.models.koopman import Model
 from ocbook.systems import FiniteClosure
 from ocbook.theory.representation import MOST_ROWS, Representation, require_size
 

@@ -73,12 +73,12 @@ def test_a_point_that_moves_is_refused_however_fine_the_sampling(finer):
         oc.to_control(model, about=[0])
 
 
-@pytest.mark.parametrize("stand_in", [False, True])
+@pytest.mark.parametrize("outputs_only", [False, True])
 @pytest.mark.parametrize("stride", [1, 3])
-def test_feedthrough_and_past_inputs_are_exported(oscillator, stand_in, stride):
+def test_feedthrough_and_past_inputs_are_exported(oscillator, outputs_only, stride):
     data = oscillator.runs(driven=True)
     y, u = np.array(data.outputs) + 2 * np.array(data.inputs), np.array(data.inputs)
-    data = oc.Trajectories(None if stand_in else data.states, y, inputs=u)
+    data = oc.Trajectories(None if outputs_only else data.states, y, inputs=u)
     model = oc.fit_direct(data, oc.Polynomial(1), delays=3, stride=stride)
     start = model.lift(data.states[0][:3], u[0, :3])
     blocks = u[0, 2:26].reshape(-1, stride)[:, ::-1].T

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import ocbook as oc
-from ocbook.analysis.frequency import frequency_response
+from ocbook.applied.control.frequency import frequency_response
 
 LINEAR = oc.Polynomial(1)
 U = np.repeat(np.random.default_rng(0).normal(size=300), 5)

@@ -66,11 +66,11 @@ def test_data_of_another_kind_is_refused(change, message):
 @pytest.mark.parametrize(
     "judge", [oc.score, oc.forecast_error, oc.error_by_horizon, oc.forecast_bands]
 )
-def test_swapped_arguments_and_short_runs_are_named(judge):
+def test_swapped_arguments_and_short_runs_are_named(scorer):
     model = oc.fit_dynamics(TRAIN, delays=3)
     with pytest.raises(TypeError, match="model is a Trajectories"):
-        judge(TEST, model)
+        scorer(TEST, model)
     with pytest.raises(ValueError, match="too few for delays=3"):
-        judge(model, TEST.between(0, 2))
+        scorer(model, TEST.between(0, 2))
     with pytest.raises(ValueError, match="4 samples.*longer runs"):
-        judge(model, TEST.between(0, 3))
+        scorer(model, TEST.between(0, 3))

@@ -328,7 +328,7 @@ def test_a_small_book_without_its_plates(write, tmp_path, monkeypatch, capsys):
 def test_offline_a_notebook_skips_only_what_rests_on_the_data(write, tmp_path):
     os.environ["OCBOOK_DATA"] = str(tmp_path)
     sources = [
-        "import ocbook as oc\nfrom ocbook.tables.offline import skip_if_offline\n"
+        "import ocbook as oc\nfrom ocbook.applied.tables.offline import skip_if_offline\n"
         "model = 'simulated'\nskip_if_offline('plates')",
         "model = len(oc.load_plate('140916'))",
         "def twice():\n    return 2 * model",

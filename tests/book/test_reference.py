@@ -133,10 +133,10 @@ def test_the_contributors_system_loses_energy():
     assert np.all(np.diff(energy) < 0)
 
 
-def test_the_contributors_estimator_fits_and_records_its_choice():
+def test_the_contributors_candidate_competes_and_is_recorded():
     text = Page(ROOT, "book/reference/contributing").text
     names = {"__name__": "__main__"}
     exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)[:2]), names)
     model, oc = names["model"], names["oc"]
-    assert "ridge" in model.choices.to_frame().index
+    assert model.choices.to_frame().outcome["candidate quintic"] == "took the lead"
     assert oc.score(model, oc.systems.Mems().simulate(30, seed=1)).n_step > 0.5

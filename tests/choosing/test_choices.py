@@ -63,16 +63,16 @@ def test_one_growing_state_among_many_keeps_its_growth():
 
 
 def test_a_false_oscillation_that_nothing_needs_is_damped_and_not_left_on_the_circle():
-    from ocbook.choosing.growth import stabilised
-    from ocbook.choosing.task import Fit, Task
-    from ocbook.fitting.samples import Matrices
+    from ocbook.applied.autofit.growth import stabilised
+    from ocbook.applied.autofit.setup import Fit, Setup
+    from ocbook.core.fitting.samples import Matrices
 
     u = np.random.default_rng(0).normal(size=600)
-    task = Task.of(oc.Trajectories(lfilter([0, 1], [1, -0.9], u), inputs=u), None)
-    features = (oc.Polynomial(3).build(task.everything.typical),)
+    setup = Setup.of(oc.Trajectories(lfilter([0, 1], [1, -0.9], u), inputs=u), None)
+    features = (oc.Polynomial(3).build(setup.everything.typical),)
     K = scipy.linalg.block_diag(0.9, 1.00001 * np.array([[0.8, 0.6], [-0.6, 0.8]]), 1)
-    B = np.eye(4, 1) / task.everything.states.scale
-    found = stabilised(task, Fit(Matrices(features, K, np.empty((0, 4)), B))).matrices.K
+    B = np.eye(4, 1) / setup.everything.states.scale
+    found = stabilised(setup, Fit(Matrices(features, K, np.empty((0, 4)), B))).matrices.K
     assert found[0, 0] == pytest.approx(0.9)
     assert np.abs(np.linalg.eigvals(found[:-1, :-1])).max() < 0.95
 
@@ -186,7 +186,7 @@ def test_a_search_finds_the_order_of_one_long_noisy_record():
 
 
 def test_the_sequential_defaults_follow_the_number_of_outputs(monkeypatch):
-    monkeypatch.setattr("ocbook.fitting.neural.tuned.STEPS", 1)
+    monkeypatch.setattr("ocbook.applied.learned.tuned.STEPS", 1)
     x = np.array(oc.systems.FiniteClosure().simulate(20).states)
     model = oc.fit_sequential(oc.Trajectories(x, np.dstack([x**2, x**3])), LINEAR, progress=False)
     assert [len(phi) for phi in model.features] == [0, 4, 15]

@@ -8,9 +8,9 @@ from scipy.integrate import solve_ivp
 from scipy.signal import lfilter
 
 import ocbook as oc
-from ocbook.choosing.comparison import Errors
-from ocbook.choosing.folds import folded
-from ocbook.fitting.averaging import averaged
+from ocbook.applied.autofit.comparison import Errors
+from ocbook.applied.autofit.folds import folded
+from ocbook.applied.learned.averaging import averaged
 
 LINEAR = oc.Polynomial(1)
 
@@ -63,15 +63,15 @@ def test_every_sample_is_held_out_once_and_never_fitted_in_that_fold(lengths):
 
 @pytest.mark.parametrize("driven", [False, True])
 def test_the_mean_of_networks_forecasts_the_mean_of_their_forecasts(driven):
-    from ocbook.choosing.stage import fit_dictionary
-    from ocbook.choosing.task import Task
+    from ocbook.applied.autofit.dictionary_fits import fit_dictionary
+    from ocbook.applied.autofit.setup import Setup
 
     force = np.random.default_rng(0).normal(0, 0.3, (20, 31, 1)) if driven else None
     runs = oc.systems.Mems().simulate(20, inputs=force)
-    task = Task.of(runs, None)
-    members = [fit_dictionary(fold, oc.Neural(20, steps=20)).matrices for fold in task.folds[:3]]
-    mean = averaged(task.everything, members, task.everything.windows.pairs)
-    *each, found = (task.everything.model(m).predict_from(runs).states for m in (*members, mean))
+    setup = Setup.of(runs, None)
+    members = [fit_dictionary(fold, oc.Neural(20, steps=20)).matrices for fold in setup.folds[:3]]
+    mean = averaged(setup.everything, members, setup.everything.windows.pairs)
+    *each, found = (setup.everything.model(m).predict_from(runs).states for m in (*members, mean))
     assert len(mean.K) == len(members[0].K)
     assert np.std(found - np.mean(each, axis=0)) < 0.3 * np.std(each - np.mean(each, axis=0))
 

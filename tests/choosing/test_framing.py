@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ocbook as oc
-from ocbook.data.framing import exponential, logarithm
+from ocbook.core.data.preprocessing import exponential, logarithm
 
 DOSES = (0, 1, 10, 100, 1e3, 1e4)
 STRAINS = {"wild": 0.0, "fast": 0.3, "slow": -0.2}

@@ -7,7 +7,7 @@ import pytest
 from scipy.signal import lfilter
 
 import ocbook as oc
-from ocbook.choosing.screening import screened
+from ocbook.applied.autofit.screening import screened
 
 LINEAR = oc.Polynomial(1)
 TURN = 0.96 * np.array([[np.cos(0.4), np.sin(0.4)], [-np.sin(0.4), np.cos(0.4)]])

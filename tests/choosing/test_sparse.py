@@ -10,16 +10,16 @@ import scipy
 
 import ocbook as oc
 from benchmarks.other_systems import Equations
-from ocbook.choosing import simulator
-from ocbook.choosing.comparison import Errors
-from ocbook.choosing.gaps import report_few_readings
-from ocbook.choosing.simulation import with_simulator
-from ocbook.choosing.survey import linear
-from ocbook.choosing.task import Task
-from ocbook.fitting.annealing import stages
-from ocbook.fitting.flow import as_model, between_readings, flows
-from ocbook.fitting.paths import Paths
-from ocbook.fitting.samples import Samples
+from ocbook.applied.autofit import simulator
+from ocbook.applied.autofit.comparison import Errors
+from ocbook.applied.autofit.gaps import report_few_readings
+from ocbook.applied.autofit.setup import Setup
+from ocbook.applied.autofit.simulation import with_simulator
+from ocbook.applied.simulator.annealing import stages
+from ocbook.applied.simulator.flow import as_model, between_readings, flows
+from ocbook.applied.simulator.paths import Paths
+from ocbook.core.fitting.estimators import regressed
+from ocbook.core.fitting.samples import Samples
 
 MEMS = oc.systems.Mems(low=(-1, -1), high=(1, 1), steps=20)
 RUNS, TEST = MEMS.simulate(30, seed=7), MEMS.simulate(40, seed=8)
@@ -75,7 +75,7 @@ def test_readings_taken_once_a_cycle_are_not_mistaken_for_a_smooth_state():
 def test_an_unlucky_trial_of_the_sensor_does_not_hand_an_oscillation_to_the_curve():
     runs = oc.systems.Mems().simulate(100, seed=4)
     sparse = keeping(runs.with_noise(0.05, seed=4), np.arange(31)[:, None] % 10 == 0)
-    assert np.std(np.subtract(Task.of(sparse, None).train.states, runs.states)) < 0.4
+    assert np.std(np.subtract(Setup.of(sparse, None).train.states, runs.states)) < 0.4
 
 
 def test_a_fit_from_every_fifth_state_forecasts_and_says_how():
@@ -132,7 +132,7 @@ def test_shooting_is_not_trapped_by_poor_first_guesses():
     neuron = Equations(rates=rates, sensor=lambda v, w: np.tanh(2 * v), **box)
     runs = neuron.simulate(40, seed=10)
     sparse = keeping(runs.with_noise(0.05, seed=10), np.arange(41)[:, None] % 10 == 0)
-    samples, truth = Task.of(sparse, None).everything, np.concatenate(runs.states)
+    samples, truth = Setup.of(sparse, None).everything, np.concatenate(runs.states)
     *_, paths = stages(samples, None, np.random.default_rng(0))
 
     def miss(x):
@@ -146,8 +146,8 @@ def test_noise_in_one_channel_does_not_hide_a_simulators_gain_in_another():
     def errors(*by_channel):
         return Errors(np.array([by_channel]), np.ones((1, 2)))
 
-    judge = SimpleNamespace(compared=lambda model: errors(0.011, 1.0))
-    found = simulator.Simulator(None, judge, noise=np.array([0.01, 1.0]))
+    scorer = SimpleNamespace(compared=lambda model: errors(0.011, 1.0))
+    found = simulator.Simulator(None, scorer, noise=np.array([0.01, 1.0]))
     assert found.share(errors(0.02, 1.0)) == pytest.approx(0.1)
 
 
@@ -171,9 +171,9 @@ def test_a_flow_that_no_reading_checks_between_the_ends_does_not_silence_the_war
 def test_runs_in_step_need_readings_at_more_than_a_few_times(stagger):
     runs = oc.systems.Clock().simulate(30, seed=21).with_noise(0.05)
     times = np.arange(101)[:, None] + stagger * np.arange(30)[:, None, None]
-    task = Task.of(keeping(runs, times % 30 == 0), None)
+    setup = Setup.of(keeping(runs, times % 30 == 0), None)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        report_few_readings(task.everything, task.doubts)
+        report_few_readings(setup.everything, setup.imputation_errors)
     assert ["too few" in str(each.message) for each in caught] == ([] if stagger else [True])
 
 
@@ -190,13 +190,13 @@ def test_one_reading_a_run_and_no_sensor_is_refused():
 
 
 def test_guesses_are_never_scored():
-    task = Task.of(keeping(RUNS, SAMPLE % 5 == 0), None).holding_out()
+    setup = Setup.of(keeping(RUNS, SAMPLE % 5 == 0), None).holding_out()
     model = oc.fit_dynamics(RUNS)
-    held = RUNS[[int(name) for name in task.validation.run_names]]
-    spoilt = np.where(SAMPLE % 5, 99, task.validation.states)
-    judge = task.on(task.train, replace(task.validation, states=spoilt)).judge
-    judge = replace(judge, horizon=20)
-    assert judge.compared(model).mean == pytest.approx(
+    held = RUNS[[int(name) for name in setup.validation.run_names]]
+    spoilt = np.where(SAMPLE % 5, 99, setup.validation.states)
+    scorer = setup.on(setup.train, replace(setup.validation, states=spoilt)).scorer
+    scorer = replace(scorer, horizon=20)
+    assert scorer.compared(model).mean == pytest.approx(
         oc.forecast_error(model, keeping(held, SAMPLE % 5 == 0))
     )
 
@@ -237,20 +237,20 @@ def test_sparse_validation_runs_logarithms_and_conditions_go_together():
 def test_a_few_guessed_states_do_not_spoil_the_fit_to_all_the_others():
     runs, test = oc.systems.Mems().simulate(60, seed=11), oc.systems.Mems().simulate(40, seed=12)
     kept = np.random.default_rng(0).random((60, 31, 1)) < 0.9
-    task = Task.of(keeping(runs, kept), None).holding_out()
-    trial, _ = with_simulator(task, task.judge, task.everything.model(linear(task.samples)))
+    setup = Setup.of(keeping(runs, kept), None).holding_out()
+    trial, _ = with_simulator(setup, setup.scorer, setup.everything.model(regressed(setup.samples)))
     assert 1 - oc.score(trial.simulator, test.between(1)).n_step < 1e-6
 
 
 def test_a_flow_is_refitted_between_clean_readings_far_more_closely_than_shooting_can():
     generator = np.random.default_rng(0)
-    samples = Task.of(keeping(RUNS, SAMPLE % 4 == 0), None).everything
+    samples = Setup.of(keeping(RUNS, SAMPLE % 4 == 0), None).everything
     rough = [*stages(samples, None, generator)][-1].law
     sharp = between_readings(rough, samples, generator)
     before, after = (1 - oc.score(as_model(flow, samples), RUNS).n_step for flow in (rough, sharp))
     assert after < before / 10
     never_together = keeping(RUNS, (SAMPLE + np.array([0, 1])) % 2 == 0)
-    assert between_readings(rough, Task.of(never_together, None).everything, generator) is None
+    assert between_readings(rough, Setup.of(never_together, None).everything, generator) is None
 
 
 def test_noise_that_few_readings_overstate_does_not_end_the_shooting():
@@ -266,13 +266,13 @@ def test_plain_coordinates_are_tried_unless_logarithms_reach_the_noise(in_logs, 
     def attempt(samples, knees, generator):
         return ["plain" if knees is None else "logarithmic"]
 
-    def validated(paths, judge):
+    def validated(paths, scorer):
         error = 0.01 * (1.0 if paths == "plain" else in_logs)
         errors = {paths: error, "rival": 0.05}
-        judge = SimpleNamespace(compared=lambda of: Errors(np.array([[errors[of]]]), np.eye(1)))
-        return simulator.Simulator(paths, judge, noise=np.array([0.01]))
+        scorer = SimpleNamespace(compared=lambda of: Errors(np.array([[errors[of]]]), np.eye(1)))
+        return simulator.Simulator(paths, scorer, noise=np.array([0.01]))
 
     monkeypatch.setattr(simulator, "stages", attempt)
     monkeypatch.setattr(simulator, "_validated", validated)
-    task = Task.of(oc.systems.Clock(steps=20).simulate(20), None).holding_out()
-    assert simulator.shoot(task, task.judge, "rival").model == kept
+    setup = Setup.of(oc.systems.Clock(steps=20).simulate(20), None).holding_out()
+    assert simulator.shoot(setup, setup.scorer, "rival").model == kept

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ocbook as oc
-from ocbook.data.windows import Windows
+from ocbook.core.data.windows import Windows
 
 RUNS = oc.systems.FiniteClosure().simulate(20)
 EXACT = oc.fit_direct(RUNS, oc.Polynomial(3))

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ocbook as oc
-from ocbook.data.windows import Windows
+from ocbook.core.data.windows import Windows
 
 
 def numbered(lengths, **options):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from ocbook.dictionaries import Polynomial
-from ocbook.dictionaries.law import Law
-from ocbook.dictionaries.terms import Terms
+from ocbook.applied.simulator.law import Law
+from ocbook.applied.simulator.terms import Terms
+from ocbook.core.dictionaries import Polynomial
 
 WIDTH = 7  # three moved states, two carried ones, an input and the constant
 

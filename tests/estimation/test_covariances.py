@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import ocbook as oc
-from ocbook.estimation import covariances
+from ocbook.applied.uncertainty import covariances
 
 LINEAR = oc.Polynomial(1)
 

@@ -161,14 +161,14 @@ def test_intervals_hold_with_more_states_than_runs(runs, samples, n):
 
 
 @pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
-@pytest.mark.parametrize("stand_in", [False, True])
+@pytest.mark.parametrize("outputs_only", [False, True])
 @pytest.mark.parametrize(("delays", "stride"), [(4, 1), (4, 3)])
-def test_feedthrough_and_dead_time_are_honoured(oscillator, stand_in, delays, stride):
+def test_feedthrough_and_dead_time_are_honoured(oscillator, outputs_only, delays, stride):
     def runs(seed):
         data = oscillator.runs(seed=seed, driven=True)
         x, y = np.array(data.states)[:, :-1], np.array(data.outputs)[:, :-1]
         u = np.array(data.inputs)[:, 1:]  # it takes a sample to arrive
-        return oc.Trajectories(None if stand_in else x, y + 2 * u, inputs=u)
+        return oc.Trajectories(None if outputs_only else x, y + 2 * u, inputs=u)
 
     model, test = oc.fit_direct(runs(0), LINEAR, delays=delays, stride=stride), runs(1)
     x, y, u = map(np.array, (test.states, test.outputs, test.inputs))

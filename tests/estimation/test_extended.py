@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import ocbook as oc
-from ocbook.dictionaries.law import Law
-from ocbook.dictionaries.terms import Terms
-from ocbook.estimation import dynamics, filtering
-from ocbook.estimation.covariances import measure_uncertainty
-from ocbook.models.forecaster import Forecaster
+from ocbook.applied.simulator.law import Law
+from ocbook.applied.simulator.terms import Terms
+from ocbook.applied.uncertainty import dynamics, filtering
+from ocbook.applied.uncertainty.covariances import measure_uncertainty
+from ocbook.core.models.forecaster import Forecaster
 
 MEMS = oc.systems.Mems(dt=0.25)
 

@@ -3,7 +3,7 @@ import pytest
 import scipy.linalg
 import scipy.stats
 
-from ocbook.estimation.kalman import Kalman
+from ocbook.applied.uncertainty.kalman import Kalman
 
 
 @pytest.mark.parametrize("smooth", [False, True])

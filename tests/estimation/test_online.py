@@ -40,10 +40,12 @@ def test_online_equals_a_batch(oscillator, delays, stride):
 
 
 @pytest.mark.filterwarnings("ignore:A window of")
-@pytest.mark.parametrize("stand_in", [False, True])
-def test_the_lifted_estimate_is_of_the_present_from_the_first_sample(oscillator, record, stand_in):
+@pytest.mark.parametrize("outputs_only", [False, True])
+def test_the_lifted_estimate_is_of_the_present_from_the_first_sample(
+    oscillator, record, outputs_only
+):
     runs = oscillator.runs(60, **NOISY)
-    runs = oc.Trajectories(None, runs.outputs, inputs=runs.inputs) if stand_in else runs
+    runs = oc.Trajectories(None, runs.outputs, inputs=runs.inputs) if outputs_only else runs
     online = oc.Filter(oc.fit_direct(runs, LINEAR, delays=8), noise=0.1)
     for y, u in zip(record.outputs[0][:12], record.inputs[0], strict=False):
         online.update(y)

@@ -1,8 +1,8 @@
 import numpy as np
 
 import ocbook as oc
-from ocbook.fitting.batches import draw_pairs
-from ocbook.fitting.samples import TYPICAL, Samples
+from ocbook.applied.simulator.batches import draw_pairs
+from ocbook.core.fitting.samples import TYPICAL, Samples
 
 
 def test_the_starts_of_very_many_runs_leave_room_for_their_later_samples():

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ocbook as oc
-from ocbook.fitting.least_squares import Regression
+from ocbook.core.fitting.least_squares import Regression
 
 CLOSURE = oc.systems.FiniteClosure()
 TRAIN, _, TEST = CLOSURE.simulate(60).split()

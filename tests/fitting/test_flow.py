@@ -5,17 +5,17 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ocbook as oc
-from ocbook.choosing.inputs import with_feedthrough
-from ocbook.choosing.simulation import small_network, with_simulator
-from ocbook.choosing.survey import linear
-from ocbook.choosing.task import Task
-from ocbook.fitting import marquardt
+from ocbook.applied.autofit.inputs import with_feedthrough
+from ocbook.applied.autofit.setup import Setup
+from ocbook.applied.autofit.simulation import small_network, with_simulator
+from ocbook.applied.simulator import marquardt
+from ocbook.core.fitting.estimators import regressed
 
 MEMS = oc.systems.Mems.printed(steps=10)
 
 
 def task_of(train, delays=1):
-    return Task.of(train, None, delays).holding_out()
+    return Setup.of(train, None, delays).holding_out()
 
 
 def driven(seed, runs=30):
@@ -23,12 +23,12 @@ def driven(seed, runs=30):
     return MEMS.simulate(runs, seed=seed, inputs=force)
 
 
-def linear_model(task):
-    return task.everything.model(linear(task.samples))
+def linear_model(setup):
+    return setup.everything.model(regressed(setup.samples))
 
 
-def simulated(task):
-    return with_simulator(task, task.judge, linear_model(task))[0]
+def simulated(setup):
+    return with_simulator(setup, setup.scorer, linear_model(setup))[0]
 
 
 def test_bent_steps_follow_a_curved_valley_that_straight_ones_crawl_along():
@@ -38,11 +38,13 @@ def test_bent_steps_follow_a_curved_valley_that_straight_ones_crawl_along():
     def normal(w):
         return marquardt.normal_equations(np.array([[-200 * w[0], 100], [1, 0]]))
 
-    def steps_to_the_bottom(bends):
-        found = marquardt.marquardt(np.array([-1.0, 1]), attempt, normal, 0, 200, 200, bends)
+    def steps_to_the_bottom(accelerations):
+        found = marquardt.marquardt(
+            np.array([-1.0, 1]), attempt, normal, 0, 200, 200, accelerations
+        )
         return next(k for k, (w, _) in enumerate(found) if np.abs(w - 1).max() < 1e-6)
 
-    assert steps_to_the_bottom(marquardt.BENDS) < steps_to_the_bottom(0) / 2
+    assert steps_to_the_bottom(marquardt.ACCELERATIONS) < steps_to_the_bottom(0) / 2
 
 
 def test_the_baseline_keeps_the_clocks_time():
@@ -78,11 +80,11 @@ def test_runs_are_not_held_out_if_only_they_read_the_output():
 
 
 def test_simulated_runs_follow_the_system_and_leave_the_measured_ones():
-    task = task_of(driven(0))
-    more, checks = (each.windows for each in simulated(task).simulated)
-    known = len(task.samples.windows.x)
-    assert len(more.x) > 10 * known and len(checks.firsts) > len(task.validation)
-    assert_allclose(more.x[:known], task.samples.windows.x)
+    setup = task_of(driven(0))
+    more, checks = (each.windows for each in simulated(setup).simulated)
+    known = len(setup.samples.windows.x)
+    assert len(more.x) > 10 * known and len(checks.firsts) > len(setup.validation)
+    assert_allclose(more.x[:known], setup.samples.windows.x)
     x, y, u = (each[known:].reshape(-1, 11, each.shape[1]) for each in (more.x, more.y, more.u))
     true = MEMS.simulate(initial=x[:, 0], inputs=u)
     for ours, theirs in ((x, true.states), (y, true.outputs)):
@@ -94,11 +96,11 @@ def test_a_sensor_read_only_at_the_end_is_not_learned_from_invented_readings():
     data = system.simulate(100, seed=100)
     y = np.array(data.outputs)
     y[:, :-3] = np.nan
-    task = task_of(replace(data, outputs=y))
-    task = simulated(task)
-    filled = task.filled[0].windows
+    setup = task_of(replace(data, outputs=y))
+    setup = simulated(setup)
+    filled = setup.filled[0].windows
     true = system.output(filled.x)
-    assert len(task.samples.windows.firsts) > len(data)
+    assert len(setup.samples.windows.firsts) > len(data)
     assert np.mean((filled.y - true) ** 2) < 0.05 * true.var()
 
 
@@ -109,8 +111,8 @@ def test_any_option_of_the_larger_network_asks_for_it():
 
 
 def test_nothing_is_simulated_from_noise():
-    task = task_of(oc.Trajectories(np.random.default_rng(0).normal(size=(10, 20, 2))))
-    assert simulated(task).simulated is None
+    setup = task_of(oc.Trajectories(np.random.default_rng(0).normal(size=(10, 20, 2))))
+    assert simulated(setup).simulated is None
 
 
 def test_a_state_of_pure_noise_takes_no_precision_from_the_others():
@@ -127,6 +129,6 @@ def test_a_state_of_pure_noise_takes_no_precision_from_the_others():
 def test_a_flow_finds_the_feedthrough_of_a_nonlinear_sensor():
     runs = driven(0)
     y = np.array(runs.states)[..., :1] ** 2 + 2 * np.array(runs.inputs)
-    task = Task.of(replace(runs, outputs=y), None)
-    task = replace(task, everything=with_feedthrough(task.everything)[0])
-    assert small_network(task.holding_out()).D.item() == pytest.approx(2, rel=1e-3)
+    setup = Setup.of(replace(runs, outputs=y), None)
+    setup = replace(setup, everything=with_feedthrough(setup.everything)[0])
+    assert small_network(setup.holding_out()).D.item() == pytest.approx(2, rel=1e-3)

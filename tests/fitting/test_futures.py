@@ -8,12 +8,12 @@ from numpy.testing import assert_allclose
 
 import ocbook as oc
 from benchmarks.other_systems import Equations
-from ocbook.choosing.simulation import sums_over_futures, with_simulator
-from ocbook.choosing.survey import linear
-from ocbook.choosing.task import Task
-from ocbook.choosing.window import windowed
-from ocbook.dictionaries import Futures
-from ocbook.fitting.exponentials import Exponentials, fit_exponentials
+from ocbook.applied.autofit.setup import Setup
+from ocbook.applied.autofit.simulation import sums_over_futures, with_simulator
+from ocbook.applied.autofit.window import windowed
+from ocbook.applied.learned.exponentials import Exponentials, fit_exponentials
+from ocbook.applied.learned.future_sums import Futures
+from ocbook.core.fitting.estimators import regressed
 
 MEMS = oc.systems.Mems()
 RUNS, TEST = MEMS.simulate(60, seed=21), MEMS.simulate(40, seed=22)
@@ -32,10 +32,10 @@ def eigenvalues(modes):
 
 
 def has_futures(runs):
-    task = Task.of(runs, None).holding_out()
-    task, _ = with_simulator(task, task.judge, task.everything.model(linear(task.samples)))
-    assert task.simulator is not None
-    return not isinstance(sums_over_futures(task, 12), str)
+    setup = Setup.of(runs, None).holding_out()
+    setup, _ = with_simulator(setup, setup.scorer, setup.everything.model(regressed(setup.samples)))
+    assert setup.simulator is not None
+    return not isinstance(sums_over_futures(setup, 12), str)
 
 
 @pytest.fixture(scope="module")
@@ -115,10 +115,10 @@ def test_futures_serve_under_a_start_a_window_a_logarithm_and_a_condition(option
         x = 1 / (1 + (1 / size - 1) * np.exp(-rate * np.arange(16)))
         return oc.Trajectories(x[..., None], state_names=["size"], conditions={"r": rate[:, 0]})
 
-    task = windowed(runs(0), None, **({"delays": 1, "stride": 1} | options)).holding_out()
-    task, _ = with_simulator(task, task.judge, task.everything.model(linear(task.samples)))
-    oc.save(task.everything.model(sums_over_futures(task, 12).matrices), tmp_path / "model")
-    assert oc.score(oc.load(tmp_path / "model"), task.validation).n_step > 0.9995
+    setup = windowed(runs(0), None, **({"delays": 1, "stride": 1} | options)).holding_out()
+    setup, _ = with_simulator(setup, setup.scorer, setup.everything.model(regressed(setup.samples)))
+    oc.save(setup.everything.model(sums_over_futures(setup, 12).matrices), tmp_path / "model")
+    assert oc.score(oc.load(tmp_path / "model"), setup.validation).n_step > 0.9995
 
 
 def test_bands_hold_their_level(model):

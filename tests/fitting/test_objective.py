@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import ocbook as oc
-from ocbook.fitting import batches
-from ocbook.fitting.neural import objective
-from ocbook.fitting.neural.training import TrainableNetwork
-from ocbook.fitting.samples import Samples
+from ocbook.applied.learned import objective
+from ocbook.applied.simulator import batches
+from ocbook.core.fitting.samples import Samples
+from ocbook.core.fitting.training import TrainableNetwork
 
 
 class Exact(TrainableNetwork):

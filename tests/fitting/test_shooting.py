@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ocbook as oc
-from ocbook.fitting.guesses import Form, on_window, with_hidden_states, with_units
-from ocbook.fitting.record import Record
-from ocbook.fitting.samples import Samples
-from ocbook.fitting.shooting import Shooting
-from ocbook.fitting.subspace import Subspace
+from ocbook.applied.simulator.guesses import Form, on_window, with_hidden_states, with_units
+from ocbook.applied.simulator.record import Record
+from ocbook.applied.simulator.shooting import Shooting
+from ocbook.applied.simulator.subspace import Subspace
+from ocbook.core.fitting.samples import Samples
 
 STARTS, STEPS = np.array([5, 20]), 30
 REST = np.array([31.0, 28]), np.array([29.0, 33])

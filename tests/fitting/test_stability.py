@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ocbook as oc
-from ocbook.fitting.stability import keeping_modes, least_change
+from ocbook.applied.simulator.stability import keeping_modes, least_change
 
 TIME = np.arange(40)
 GROWING = oc.Trajectories([start * 1.05**TIME for start in (1, 2, 3, 1.5, 2.5)])

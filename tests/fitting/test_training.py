@@ -5,7 +5,8 @@ import pytest
 import torch
 
 import ocbook as oc
-from ocbook.fitting.neural import paper, tuned
+from ocbook.applied.learned import tuned
+from ocbook.core.fitting import paper
 
 TRAIN, VALIDATION, TEST = oc.systems.FiniteClosure().simulate(90).split()
 TINY = oc.Neural(2, width=8, steps=10)

@@ -6,9 +6,9 @@ import pytest
 import scipy
 
 import ocbook as oc
-from ocbook.fitting.samples import Samples
+from ocbook.applied.scheduling.loss import ForecastLoss, Pairs, Whitening
+from ocbook.core.fitting.samples import Samples
 from ocbook.parametric.koopman import without_growth
-from ocbook.parametric.loss import ForecastLoss, Pairs, Whitening
 
 SQUARE = oc.Custom([lambda x: x[:, 0] ** 2])
 

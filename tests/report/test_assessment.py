@@ -9,11 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
 import ocbook as oc
-from ocbook.analysis.baselines import BETWEEN, CURVE, HOLD, OWN, SHIFTED, SHIFTED_BETWEEN
-from ocbook.report import doses, fits, planning, views
-from ocbook.report.comparison import ARX, DMD, MODEL, compare
-from ocbook.report.notes import finding, gap_notes
-from ocbook.report.wording import condition_kinds, duration, figures, r2_text
+from ocbook.applied.report import doses, fits, planning, views
+from ocbook.applied.report.comparison import ARX, DMD, MODEL, compare
+from ocbook.applied.report.notes import finding, gap_notes
+from ocbook.applied.report.wording import condition_kinds, duration, figures, r2_text
+from ocbook.applied.uncertainty.baselines import BETWEEN, CURVE, HOLD, OWN, SHIFTED, SHIFTED_BETWEEN
 
 LINEAR = oc.Polynomial(1)
 
@@ -128,7 +128,7 @@ def test_the_useful_horizon_ends_when_the_disturbances_take_over(assess):
 def test_wells_with_doses_take_logarithms_and_keep_replicates_together(assess):
     found = assess(growth(np.geomspace(0.1, 30, 20)))
     assert not {*found.train.conditions["dose"]} & {*found.test.conditions["dose"]}
-    assert list(found.model.framing.logs) == ["x1"]
+    assert list(found.model.preprocessing.logs) == ["x1"]
     assert found.comparison.trial.max() + 1 == len(found.test) / 2
     assert "well" in found.verdict[-1]
     run, start = found.comparison.place(0)
@@ -142,7 +142,7 @@ def test_sparse_growth_takes_logarithms_though_a_guess_may_be_negative(assess):
     data = growth(np.geomspace(0.1, 30, 20))
     x = np.array(data.states)
     x[:, 1::3] = x[:, 2::3] = np.nan
-    assert list(assess(replace(data, states=x)).model.framing.logs) == ["x1"]
+    assert list(assess(replace(data, states=x)).model.preprocessing.logs) == ["x1"]
 
 
 def test_sparse_states_are_judged_on_their_readings(assess):

@@ -13,8 +13,8 @@ from nbclient.exceptions import DeadKernelError
 from numpy.testing import assert_allclose
 
 import ocbook as oc
-from ocbook.report import writing
-from ocbook.report.command import main, read
+from ocbook.applied.report import writing
+from ocbook.applied.report.command import main, read
 
 STATES = ["<script>alert(1)</script>", '"); raise SystemExit(1) # \\']
 OUTPUT, INPUT = r"_$\frac{$ *µ* {x}", "[u](v)"
@@ -170,7 +170,7 @@ def test_each_kind_of_file_reaches_its_reader(table, monkeypatch):
     assert len(read("read_wells", ["plate.csv", "other.csv"], {"states": "OD600"})) == 6
     bare, mapped, rig = (read(each["reader"], each["tables"], each["reading"]) for each in given)
     assert (bare.run_names, mapped.conditions) == (("A1", "A2", "A3"), {"dose": (0, 1, 10)})
-    assert (rig.lengths, rig.dt, rig.stand_in) == ((20, 20), 2, True)
+    assert (rig.lengths, rig.dt, rig.outputs_only) == ((20, 20), 2, True)
     assert (given[2]["test"], given[2]["options"]["rest"]) == (["wed.csv"], {"u": 0, "T": 21})
 
 

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 import ocbook as oc
-from ocbook.analysis.baselines import baseline_forecasts
-from ocbook.report import fits
+from ocbook.applied.report import fits
+from ocbook.applied.uncertainty.baselines import baseline_forecasts
 
 
 def plate(seed):
@@ -42,7 +42,7 @@ def error_ratio(found, new):
         windows = model.windows(new)
         every = baseline_forecasts(model, known, new, windows, windows.firsts, 100)
         key = max((key for key in every if key[1] in found.verdict[-1]), key=lambda k: len(k[1]))
-        forecast = model.framing.unlogged(every[key], model.state_names).reshape(truth.shape)
+        forecast = model.preprocessing.unlogged(every[key], model.state_names).reshape(truth.shape)
     else:
         return np.nan
     doses, dose = np.array(known.conditions["dose"]), new.conditions["dose"][0]

@@ -6,7 +6,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import ocbook as oc
-from ocbook.searching import running
+from ocbook.applied.searching import running
 
 DEGREES = [oc.Polynomial(1), oc.Polynomial(3), oc.Polynomial(2)]
 
@@ -193,7 +193,7 @@ def test_the_same_call_spreads_over_a_dask_cluster(runs, tmp_path):
         joblib.parallel_config(backend="dask"),
     ):
         spread = search(runs, [*DEGREES, oc.Polynomial(90)], seeds=4, folder=tmp_path)
-        worked = client.run(lambda: "ocbook.searching.running" in __import__("sys").modules)
+        worked = client.run(lambda: "ocbook.applied.searching.running" in __import__("sys").modules)
     assert list(worked.values()) == [True, True]
     assert spread.labels[:3] == serial.labels and "4186 rows" in spread.failures[3]
     np.testing.assert_allclose(spread.errors[:3], serial.errors, atol=1e-12)

@@ -13,9 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.interpolate import CubicSpline, PchipInterpolator
 
 import ocbook as oc
-from ocbook.dictionaries import Features
+from ocbook.applied.storage import layout
 from ocbook.parametric import Tikhonov, TruncatedSVD
-from ocbook.storage import layout
 
 FIXTURES = Path(__file__).with_name("version1")
 OWN = {"x²": lambda x: x[:, 0] ** 2, "sine": lambda x: np.sin(x[:, 1])}
@@ -116,8 +115,8 @@ def test_version_2_files_predict_what_they_did_and_save_again(name, path):
 def waves(model):
     """A run of the model's kind that needs no random numbers."""
     x, u = 2 + np.sin(np.arange(12.0)), np.cos(0.7 * np.arange(12.0))
-    dose = {"dose": [3.0]} if model.framing.conditions else None
-    return oc.Trajectories(None if model.stand_in else x, x, inputs=u, conditions=dose)
+    dose = {"dose": [3.0]} if model.preprocessing.conditions else None
+    return oc.Trajectories(None if model.outputs_only else x, x, inputs=u, conditions=dose)
 
 
 @pytest.mark.parametrize("name", ["feedthrough", "framed", "hidden"])
@@ -183,7 +182,7 @@ def test_each_earlier_kind_of_state_space_model_forecasts_the_same_as_a_law(name
     model = oc.load(folder / f"{name}.safetensors")
     k = np.arange(12.0)[:, None]
     x = 2 + np.sin(k + np.arange(len(model.state_names)))
-    run = oc.Trajectories(None if model.stand_in else x, x[:, :1], inputs=np.cos(0.7 * k))
+    run = oc.Trajectories(None if model.outputs_only else x, x[:, :1], inputs=np.cos(0.7 * k))
     found = model.predict_from(run, 7)
     expected = json.loads((folder / "expected.json").read_bytes())[name]
     assert_allclose(np.dstack([found.states, found.outputs]).ravel(), expected, rtol=1e-9)
@@ -204,14 +203,26 @@ def test_a_fresh_process_forecasts_from_a_neural_file_without_torch():
     assert_allclose(states, np.reshape(expected, (4, 4))[:, 1:3], rtol=1e-9)
 
 
+def every_kind_of_feature():
+    """The library's classes that can be called and have ``names``, as ``Features`` asks."""
+    for name, module in list(sys.modules.items()):
+        for value in vars(module).values() if name.startswith("ocbook.") else ():
+            if dataclasses.is_dataclass(value) and {"__call__", "__len__", "names"} <= set(
+                vars(value)
+            ):
+                yield value
+
+
 def test_the_format_knows_every_field_and_every_kind_of_feature():
     for cls, fields in layout.KINDS.values():
         known = {layout.ATTRIBUTES.get(name, name) for name in fields}
-        known -= {"regressions", "basis"} if cls is oc.ParametricContinuousModel else set()  # set by fit, not by the constructor
+        known -= (
+            {"regressions", "basis"} if cls is oc.ParametricContinuousModel else set()
+        )  # set by fit, not by the constructor
         assert known == {field.name for field in dataclasses.fields(cls)}, "needs a new version"
     assert set(vars(inferred())) == set(layout.KINDS["operator inference"][1])
     kinds = layout.KINDS["koopman"][1]["features"][0]
-    assert {layout.KINDS[kind][0] for kind in kinds} == set(Features.__args__)
+    assert {layout.KINDS[kind][0] for kind in kinds} == set(every_kind_of_feature())
 
 
 def test_functions_are_accepted_in_any_form_and_checked():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ocbook as oc
-from ocbook.tables import driven
+from ocbook.applied.tables import driven
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def publish(tmp_path, monkeypatch):
 def test_the_tanks_columns_are_dealt_to_their_records(publish):
     publish("tanks", '"uEst","uVal","yEst","yVal","Ts",\n1,2,3,4,4,\n5,6,7,8,,\n')
     train, test = oc.load_driven("tanks").values()
-    assert train.stand_in and train.dt == 4
+    assert train.outputs_only and train.dt == 4
     assert np.hstack([*train.inputs, *train.outputs]).tolist() == [[1, 3], [5, 7]]
     assert np.hstack([*test.inputs, *test.outputs]).tolist() == [[2, 4], [6, 8]]
 

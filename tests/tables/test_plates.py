@@ -6,7 +6,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pytest
 
-from ocbook.tables import plates
+from ocbook.applied.tables import plates
 
 HOURS = [0, 0.19, 0.4]
 # Each reading is its block's level times the read's number times the well's.

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ocbook.tables.tables import read_table
+from ocbook.applied.tables.tables import read_table
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 K = np.arange(400)

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ocbook.tables import files
-from ocbook.tables.tables import read_table
+from ocbook.applied.tables import files
+from ocbook.applied.tables.tables import read_table
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
@@ -295,7 +295,7 @@ def test_only_rows_with_nothing_are_dropped_from_the_end(read):
 def test_a_record_needs_neither_states_nor_times(read):
     text = '"u","y","Ts",\n1,5,4,\n2,6,,\n3,7,,\n\n'
     data = read(text, time=None, dt=4, inputs="u", outputs="y")
-    assert (data.stand_in, data.dt, data.state_names) == (True, 4, ("y",))
+    assert (data.outputs_only, data.dt, data.state_names) == (True, 4, ("y",))
     assert_array_equal(np.hstack([data.inputs[0], data.outputs[0]]), [[1, 5], [2, 6], [3, 7]])
     data = read("r,y\na,1\nb,5\n\na,2\nb,6\n", time=None, dt=4, outputs="y", trajectory="r")
     assert_array_equal(data.outputs, [[[1], [2]], [[5], [6]]])

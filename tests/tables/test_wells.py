@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ocbook as oc
-from ocbook.tables import sheets
-from ocbook.tables.wells import read_wells
+from ocbook.applied.tables import sheets
+from ocbook.applied.tables.wells import read_wells
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 

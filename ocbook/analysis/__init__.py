@@ -1,1 +1,0 @@
-"""Functions of a fitted model: scores, spectrum, state estimates and export."""

@@ -1,0 +1,1 @@
+"""Applied work on top of the core: automatic choices, other models, estimation and files."""

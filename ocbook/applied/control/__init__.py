@@ -1,0 +1,1 @@
+"""Operating points, step and frequency responses, and export to python-control."""

@@ -1,0 +1,1 @@
+"""Better dictionaries: compressed, trained on whole forecasts, or made from a simulator."""

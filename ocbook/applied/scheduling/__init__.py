@@ -1,0 +1,1 @@
+"""Koopman models that follow a parameter: ``fit_parametric``."""

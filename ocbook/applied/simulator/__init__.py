@@ -1,0 +1,1 @@
+"""One nonlinear state-space law, its derivatives and its solver."""

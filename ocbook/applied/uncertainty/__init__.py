@@ -1,0 +1,1 @@
+"""Error covariances, the Kalman filter, forecast bands, residual checks and sensors."""

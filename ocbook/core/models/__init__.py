@@ -1,0 +1,1 @@
+"""The fitted model, and the forecasts that it makes."""

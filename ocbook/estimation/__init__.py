@@ -1,1 +1,0 @@
-"""The state from the sensor: error covariances, the Kalman filter and what a sensor sees."""

@@ -1,1 +1,0 @@
-"""Estimators. Each takes samples and settings, returns matrices, and makes no choices."""

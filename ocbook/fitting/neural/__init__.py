@@ -1,1 +1,0 @@
-"""Estimators that train a network with torch, which is slow to import."""
