@@ -64,7 +64,7 @@ def test_data_of_another_kind_is_refused(change, message):
 
 
 @pytest.mark.parametrize(
-    "judge", [oc.score, oc.forecast_error, oc.error_by_horizon, oc.forecast_bands]
+    "scorer", [oc.score, oc.forecast_error, oc.error_by_horizon, oc.forecast_bands]
 )
 def test_swapped_arguments_and_short_runs_are_named(scorer):
     model = oc.fit_dynamics(TRAIN, delays=3)

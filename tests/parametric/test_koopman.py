@@ -6,7 +6,7 @@ import pytest
 import scipy
 
 import ocbook as oc
-from ocbook.applied.scheduling.loss import ForecastLoss, Pairs, Whitening
+from ocbook.applied.scheduling.loss import ForecastLoss, Pairs, WhiteCoordinates
 from ocbook.core.fitting.samples import Samples
 from ocbook.parametric.koopman import without_growth
 
@@ -176,7 +176,7 @@ def test_derivatives_follow_their_states_when_channels_are_swapped():
 
 def test_the_gradient_of_the_loss_agrees_with_differences():
     data, random = closed(-0.5).with_noise(0.1), np.random.default_rng(0)
-    lift = Whitening.of(Samples.of(data), (SQUARE.build(data.states[0]),))
+    lift = WhiteCoordinates.of(Samples.of(data), (SQUARE.build(data.states[0]),))
     pairs = Pairs(lift, data, random.normal(size=(54, 2)))
     loss = ForecastLoss(lift, pairs, data, random.normal(size=(1, 5)), stride=3).loss
     rates, move = 0.3 * random.normal(size=(2, 3, 5))
@@ -186,7 +186,7 @@ def test_the_gradient_of_the_loss_agrees_with_differences():
 
 def test_a_stride_of_several_samples_follows_each_of_their_inputs():
     data = closed(-0.5)
-    lift = Whitening.of(Samples.of(data), (SQUARE.build(data.states[0]),))
+    lift = WhiteCoordinates.of(Samples.of(data), (SQUARE.build(data.states[0]),))
     rates = (lift.encode @ generator(-0.5) @ np.linalg.inv(lift.encode))[:3]
     loss = ForecastLoss(lift, Pairs(lift, data, None), data, np.ones((1, 5)), stride=3).loss
     assert loss(rates, 2)[0] < 1e-20 < 1e-4 < loss(1.1 * rates, 2)[0]

@@ -21,6 +21,7 @@ class Trial:
     """One candidate on the folds of the runs. A fold is fitted when it is first needed.
 
     Attributes:
+        name, folds: What comparisons call it, and the setups that it is fitted to.
         fit: From a fold to the candidate's matrices.
         combine: From this trial to the fit that the user gets, if that is not the first fold's.
         learned: Whether its observables are learned, and so vary from one draw to the next.

@@ -74,7 +74,7 @@ class Scorer:
     @property
     def evidence(self) -> str:
         """What the errors are, for the record."""
-        return f"Error over {self.horizon} samples of the {self.runs} runs"
+        return f"Error up to {self.horizon} samples ahead in the {self.runs} runs"
 
     @cached_property
     def _blocks(self) -> Array:

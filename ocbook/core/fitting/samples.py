@@ -24,7 +24,7 @@ STEPS_PER_TIME_SCALE = 3  # finer than this, successive samples repeat one anoth
 
 @dataclass(frozen=True, eq=False)
 class Matrices:
-    """ψ⁺ = K ψ + B u and y = W_h ψ for ψ = (z, past u, conditions, φ, 1), all standardised."""
+    """ψ⁺ = K ψ + B u and y = W_h ψ for ψ = (z, past u, conditions, φ, 1). Only φ is unscaled."""
 
     features: tuple[Features, ...]
     K: Array
