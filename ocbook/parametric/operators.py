@@ -133,7 +133,8 @@ class Operators(Result):
         """
         if method not in IMPLICIT + EXPLICIT:
             raise ValueError(f"method is {method!r}. Choose one of {IMPLICIT + EXPLICIT}.")
-        state, times = self._state("state0", state0), as_times("t", t)
+        state = self._state("state0", state0)
+        times = as_times("t", t)
         reach = DIVERGED * (self.state_scale + np.abs(state))
         atol = rtol / 100 * self.state_scale if atol is None else atol
         states = np.full((len(state), len(times)), np.nan)

@@ -86,7 +86,8 @@ def conditions(
     figure, axes = panels(3 * len(shown))
     summaries = [ax for index, ax in enumerate(axes) if index % 3]
     for channel, over_time, end, rate in zip(shown, axes[::3], axes[1::3], axes[2::3], strict=True):
-        name, across = names[channel], axis.name if axis else ", ".join(labels)
+        name = names[channel]
+        across = axis.name if axis else ", ".join(labels)
         over_time.set_prop_cycle(color=list(map(tuple, colours)))
         over_time.plot(times, curves[..., channel].T, linewidth=0.9)
         label_axes(over_time, with_unit("time", unit), name)

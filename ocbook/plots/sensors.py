@@ -29,16 +29,19 @@ def innovations(
         raise TypeError(
             f"estimate is a {type(estimate).__name__}. Give what estimate_state returns."
         )
-    model, time = estimate.model, estimate.time
+    model = estimate.model
+    time = estimate.time
     names = model.output_names or model.state_names
     z = (estimate.innovations / estimate.innovation_std).reshape(-1, len(time), len(names))
     if run not in range(len(z)):
         raise ValueError(f"run is {run!r}. Choose one from 0 to {len(z) - 1}.")
-    wild, shown = estimate.set_aside.reshape(z.shape)[run], choose(names, len(names), channels)
+    wild = estimate.set_aside.reshape(z.shape)[run]
+    shown = choose(names, len(names), channels)
     figure, axes = panels(len(shown))
     for ax, j in zip(axes, shown, strict=True):
         ax.set_yscale("symlog", linthresh=4)
-        values, aside = z[run, :, j], wild[:, j]
+        values = z[run, :, j]
+        aside = wild[:, j]
         entries: list[Any] = [
             ("95 % expected", ax.axhspan(-1.96, 1.96, color=COLOURS[0], alpha=0.2, lw=0)),
             ("used", *ax.plot(time, np.where(aside, np.nan, values), ".", color=COLOURS[0])),

@@ -66,7 +66,8 @@ class Progress:
     @cached_property
     def simulated(self) -> Setup | str:
         """The first fold after a simulator has been tried on it, or why none was."""
-        fold, rival = self.nonlinear.holding_out(), self.leader.model()
+        fold = self.nonlinear.holding_out()
+        rival = self.leader.model()
         if reason := self.too_little_data() or obstacle(fold):
             return reason
         if self.is_good_enough and drift(rival, fold.samples, fold.generator()) <= SETTLED:
@@ -126,7 +127,8 @@ def networks(progress: Progress) -> Trial | str:
         return lacking
     if progress.leader.folds[0].simulator is not None:
         return "The leader has learned from a simulator"
-    folds, tried = progress.nonlinear.folds, progress.simulated
+    folds = progress.nonlinear.folds
+    tried = progress.simulated
     if isinstance(tried, Setup) and (tried.simulated or tried.train is not folds[0].train):
         folds = (tried,)
     if progress.is_good_enough and not folds[0].simulated:
@@ -167,7 +169,8 @@ def fit_automatically(setup: Setup, candidates: Mapping[str, Candidate] = CANDID
         progress.leader, choice = best_trial(name, (progress.leader, trial), progress.scorers)
         outcome = "took the lead" if progress.leader is trial else "lost"
         record.append(Choice(f"candidate {name}", outcome, choice.reason))
-    winner, fold = progress.leader, progress.leader.folds[0]
+    winner = progress.leader
+    fold = progress.leader.folds[0]
     record.append(Choice("dictionary", winner.name, "No later candidate beat it"))
     if fold.imputation_errors is not None:
         error = winner.errors(progress.scorers[:1]).by_channel.mean()

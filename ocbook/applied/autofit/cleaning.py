@@ -23,8 +23,10 @@ from ocbook.core.models.koopman import Model
 
 def with_gaps_settled(setup: Setup, dictionaries: Sequence[Dictionary | None]) -> Setup:
     """Keep the guessed states, cut them out, or, for a given dictionary, improve them."""
-    windows, held = setup.everything.windows, setup.holding_out()
-    span, everywhere = windows.delays + windows.stride, len(held.samples.windows.pairs)
+    windows = setup.everything.windows
+    held = setup.holding_out()
+    span = windows.delays + windows.stride
+    everywhere = len(held.samples.windows.pairs)
     found = {"filled": _rival(held, dictionaries)}
     real = replace(held.samples.windows, x=held.samples.windows.measured)
     # With no other sensor, cutting wastes nothing, and a guess deep in a gap is worth little.
@@ -62,7 +64,8 @@ def _rival(setup: Setup, dictionaries: Sequence[Dictionary | None]) -> Model:
 
 def cleaned(setup: Setup, shot: Simulator, rival: Errors) -> Setup:
     """The setup with every run's states replaced by its path, if the flow beat its rival."""
-    paths, better = shot.paths, shot.errors.beats(rival)
+    paths = shot.paths
+    better = shot.errors.beats(rival)
     outcome = "paths of a fitted flow" if better else "not cleaned"
     setup = replace(setup, choices=(*setup.choices, Choice("states", outcome, shot.reason(rival))))
     if paths is None or not better:
@@ -70,7 +73,8 @@ def cleaned(setup: Setup, shot: Simulator, rival: Errors) -> Setup:
 
     def clean(runs: Trajectories) -> Trajectories:
         samples = without_window(setup.samples_of(runs))
-        rows, x = samples.windows.rows, samples.windows.x.copy()
+        rows = samples.windows.rows
+        x = samples.windows.x.copy()
         x[rows] = paths.through(samples, rows).x
         return with_states(runs, x, samples.windows.preprocessing)
 

@@ -76,7 +76,8 @@ def _pairs(setup: Setup) -> Array:
 
 
 def _compressed(setup: Setup, asked: Compressed) -> Iterator[tuple[str, Matrices]]:
-    samples, pairs = setup.filled[0], _pairs(setup)
+    samples = setup.filled[0]
+    pairs = _pairs(setup)
     radial = Radial(max(asked.count, min(asked.centres, len(pairs) // 3)))
     for name, warp in ("plain", False), ("warped", True):
         kernels = radial.build(samples.seen(samples.typical), warp=warp)
@@ -88,7 +89,8 @@ def _trained(setup: Setup, asked: Neural) -> Fit:
     from ocbook.applied.learned import tuned
     from ocbook.core.fitting import paper
 
-    (samples, filling), options = setup.filled, (setup.generator(), setup.device, setup.progress)
+    samples, filling = setup.filled
+    options = (setup.generator(), setup.device, setup.progress)
     if asked.recipe == "paper":
         iterates = paper.train(samples, asked, *options)
         _, history = best_iterate(iterates, setup.errors, "")
@@ -123,16 +125,17 @@ def averaged_networks(setup: Setup, first: Fit, members: list[Matrices]) -> Fit:
 def _with_held_out_runs(setup: Setup, fit: Fit) -> Fit:
     """Add what the held-out runs change in least squares, and so keep what training added to it."""
     assert setup.validation is not None
-    matrices, features = fit.matrices, fit.matrices.features
-    samples, held, pairs = setup.filled[0], setup.samples_of(setup.validation), _pairs(setup)
+    matrices = fit.matrices
+    features = fit.matrices.features
+    samples = setup.filled[0]
+    held = setup.samples_of(setup.validation)
+    pairs = _pairs(setup)
     share = len(held.windows.pairs) / len(samples.windows.pairs)
     more = draw_pairs(held, int(np.ceil(share * len(pairs))), setup.generator())
     known = list(lifted(samples, features, with_successors(samples, pairs)))
     new = lifted(held, features, with_successors(held, more))
-    before, after = (
-        solve(samples, features, known),
-        solve(setup.everything, features, chain(known, new)),
-    )
+    before = solve(samples, features, known)
+    after = solve(setup.everything, features, chain(known, new))
     added = moved(matrices, before, after)
     candidates = ("added", added), ("added, by least squares alone", after), ("left out", matrices)
     found = setup.best("held-out runs", candidates, setup.training_scorer.within(setup.reach))

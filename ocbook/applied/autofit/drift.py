@@ -18,7 +18,8 @@ def without_drift(structures: Structures, hidden: int | None) -> tuple[Structure
 
     Such a mode would forecast a ramp for ever, and leave the plant without a steady gain.
     """
-    trials, linear = structures.trials, structures.linear(hidden)
+    trials = structures.trials
+    linear = structures.linear(hidden)
     if not (trials.record.v.size and structures.lasting(linear)):
         return structures, None
 

@@ -18,7 +18,8 @@ from ocbook.core.models.koopman import Model
 
 def finished(setup: Setup, fit: Fit) -> tuple[Model, Matrices]:
     """The model that the user gets. Its covariances come from before the last solve."""
-    samples, final = setup.everything, fit.again() if setup.held_out and fit.again else fit
+    samples = setup.everything
+    final = fit.again() if setup.held_out and fit.again else fit
     final = final.then(causal(samples, final.matrices))
     if setup.rest is not None:
         final = final.then(resting(samples, final.matrices, setup.rest))
@@ -32,7 +33,8 @@ def finished(setup: Setup, fit: Fit) -> tuple[Model, Matrices]:
         setup.validation, setup.imputation_errors, samples
     )
     indexed = not setup.held_out and setup.imputation_errors is None and not samples.windows.lead
-    seen, starts = samples.windows if indexed else train, setup.simulated and setup.samples.windows
+    seen = samples.windows if indexed else train
+    starts = setup.simulated and setup.samples.windows
     uncertainty = measure_uncertainty(validated, seen, validation, starts)
     unknown: tuple[Choice, ...] = ()
     if not len(samples.fixed.K):

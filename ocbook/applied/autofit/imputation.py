@@ -93,7 +93,8 @@ class Bridge:
             evidence = f"Error on hidden readings: {way} {by_sensors:.3g}"
             evidence += f"; interpolated {by_curve:.3g}"
             if (by_curve < by_sensors or blind) and aliased < ALIASED and near.any():
-                guess[near], errors[near] = curve[near], by_curve
+                guess[near] = curve[near]
+                errors[near] = by_curve
                 long_gaps = (missed & ~near).any()
                 way = f"interpolated, and {way} in long gaps" if long_gaps else "interpolated"
         margin = BEYOND * np.ptp(x[read])
@@ -122,7 +123,8 @@ class Bridge:
         read = np.flatnonzero(~np.isnan(x))
         knee = knees_of(x[read, None])
         z = soft_log(x, knee)
-        guess, errors = np.full(len(z), z[read].mean()), np.ones(len(z))
+        guess = np.full(len(z), z[read].mean())
+        errors = np.ones(len(z))
         pending = np.full(len(z), self.sensors.size > 0)
         for first in (-REACH, 0, -2 * REACH):
             lags = self.coarse_step * np.arange(first, first + 2 * REACH + 1)

@@ -72,11 +72,13 @@ def _confounded(windows: Windows) -> tuple[str, ...]:
 def _unidentifiable(
     samples: Samples, features: tuple[Features, ...], pooled: bool
 ) -> Iterator[tuple[str, str]]:
-    windows, m = samples.windows, len(samples.inputs)
+    windows = samples.windows
+    m = len(samples.inputs)
     extremes = windows.pairs[np.abs(samples.u(windows.pairs)).argmax(axis=0)]
     rows = np.union1d(at_random(windows.pairs, 4 * TYPICAL), extremes)
     now, later = (samples.psi(windows.states(at), features) for at in (rows, rows + windows.stride))
-    u, n = samples.u(rows), samples.state_width
+    u = samples.u(rows)
+    n = samples.state_width
     # Dead time or a lag can hide an effect from the very next sample.
     waits = np.geomspace(1, 8 * windows.time_scales.min(), 8).astype(int)
     soon = windows.x[rows[:, None] + np.minimum(waits, windows.remaining[rows, None])]
@@ -116,7 +118,8 @@ def _follows(own: Array, now: Array, later: Array, regressors: Array) -> bool:
 def explains(new: Array, targets: Array, known: Array, deviations: float) -> Array:
     """An F-test for each target: whether ``new`` explains more than chance, beyond ``known``."""
     without, with_it = (unexplained(targets, X).var(0) for X in (known, np.hstack([known, new])))
-    count, spare = new.shape[1], len(new) - new.shape[1] - known.shape[1]
+    count = new.shape[1]
+    spare = len(new) - new.shape[1] - known.shape[1]
     chance = (count + deviations**2 * np.sqrt(count)) * with_it / max(spare, 1)
     return (without - with_it > chance + ROUNDING) | (spare < 1)
 
@@ -128,7 +131,8 @@ def with_feedthrough(samples: Samples) -> tuple[Samples, tuple[Choice, ...]]:
     The last ones keep an input that merely resembles the state from passing for feedthrough.
     Outputs that stand in for the state are regressed on the window before their own.
     """
-    windows, inputs = samples.windows, samples.inputs
+    windows = samples.windows
+    inputs = samples.inputs
     if not (len(inputs) and len(samples.outputs)):
         return samples, ()
     lags = max(windows.delays, 2)
@@ -142,12 +146,15 @@ def with_feedthrough(samples: Samples) -> tuple[Samples, tuple[Choice, ...]]:
         samples.psi(windows.states(rows - windows.outputs_only), ()), samples.past_rows
     )
     known = np.hstack([linear, kernels(x), u[:, 1:].reshape(len(rows), -1)])
-    D, notes = np.zeros((len(samples.outputs), len(inputs))), []
+    D = np.zeros((len(samples.outputs), len(inputs)))
+    notes = []
     for output, y in enumerate(samples.outputs.standardise(windows.y[rows]).T):
         read = ~np.isnan(y)
         if read.sum() < 2 * known.shape[1]:
             continue
-        now, y, before = u[read, 0], y[read], known[read]
+        now = u[read, 0]
+        y = y[read]
+        before = known[read]
         shown = []
         for channel, name in enumerate(inputs.names):
             others = np.hstack([before, np.delete(now, channel, axis=1)])
@@ -177,7 +184,8 @@ def _answers_state(samples: Samples, rows: Array, channel: int, at_once: float) 
     u = samples.inputs.standardise(windows.u[rows[:, None] - np.arange(memory + 1)])
     lags = np.arange(min(windows.delays, 2)) + windows.outputs_only
     state = samples.z(windows.x[rows[:, None] - lags]).reshape(len(rows), -1)
-    own, ones = u[:, 0, channel], np.ones((len(u), 1))
+    own = u[:, 0, channel]
+    ones = np.ones((len(u), 1))
     short, long = (np.hstack([u[:, 1 : 1 + n].reshape(len(u), -1), ones]) for n in (2, memory))
     alone, with_state, with_past = (
         unexplained(own, X).var() for X in (short, np.hstack([short, state]), long)

@@ -28,7 +28,8 @@ MORE_COMPONENTS = 0.8  # the share of the error that more of them must get below
 
 def with_linear_checks(setup: Setup, dictionaries: Sequence[Dictionary | None]) -> Setup:
     """The setup for these dictionaries: with feedthrough, a reduction and a reach, as needed."""
-    samples, learned = setup.everything, any(map(is_learned, dictionaries))
+    samples = setup.everything
+    learned = any(map(is_learned, dictionaries))
     added = sum(added_by(samples, each) for each in dictionaries if each is not None)
     few = len(samples.windows.pairs) < PAIRS_PER_ENTRY * samples.width
     if not setup.automatic:
@@ -92,7 +93,9 @@ def _reduced(setup: Setup, added: int) -> Setup:
     def error(trial: Setup) -> float:
         return float(trial.errors(regressed(trial.samples)))
 
-    samples, windows, scorer = setup.everything, setup.samples.windows, setup.scorer
+    samples = setup.everything
+    windows = setup.samples.windows
+    scorer = setup.scorer
     added += len(windows.preprocessing.rows)
     readings = np.sum(~np.isnan(windows.y), axis=0).min(initial=len(windows.x))
     room = min(len(windows.pairs) - windows.stride * len(samples.inputs), readings) - added - 1
@@ -105,7 +108,8 @@ def _reduced(setup: Setup, added: int) -> Setup:
 
 
 def _reductions(setup: Setup, room: int) -> Iterator[tuple[str, Setup]]:
-    samples, windows = setup.everything, setup.samples.windows
+    samples = setup.everything
+    windows = setup.samples.windows
     standard = samples.states.standardise(samples.windows.x[evenly(samples.windows.x, TYPICAL)])
     _, singular, directions = np.linalg.svd(standard, full_matrices=False)
     # The hard threshold of Gavish and Donoho (2014), for an unknown noise level.

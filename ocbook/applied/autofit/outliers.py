@@ -142,6 +142,7 @@ def _covariance(stretches: Array) -> Array:
     """That of the complete stretches. The fewer they are, the nearer it is to the identity."""
     flat = stretches.reshape(len(stretches), -1)
     flat = flat[~np.isnan(flat).any(axis=1)]
-    count, size = max(len(flat), 1), flat.shape[1]
+    count = max(len(flat), 1)
+    size = flat.shape[1]
     ridge = min(FINEST**2 + (size / count) ** 3, 1)
     return flat.T @ flat / count + ridge * np.eye(size)

@@ -34,7 +34,8 @@ def limits(x: Array) -> list[float]:
 
 def clipped(x: Array, others: Array, position: Array) -> Array:
     """Which readings of x are at a sensor's limit. ``others`` are inputs and other channels."""
-    found, ends = np.zeros(len(x), dtype=bool), limits(x)
+    found = np.zeros(len(x), dtype=bool)
+    ends = limits(x)
     free = np.where(np.isin(x, ends), np.nan, x)
     others = others[:, np.isnan(others).mean(axis=0) < 1 / 4]
     mean, scale = mean_and_scale(np.column_stack([free, others]))
@@ -45,7 +46,8 @@ def clipped(x: Array, others: Array, position: Array) -> Array:
     usable = ~np.isnan(terms).any(axis=1)
     if usable.sum() < 2 * terms.shape[1]:
         return found
-    terms, targets = terms[usable], table[rows[usable], 0]
+    terms = terms[usable]
+    targets = table[rows[usable], 0]
     weights = np.linalg.lstsq(terms, targets, rcond=1e-8)[0]
     misfit = np.median(np.abs(targets - terms @ weights))
 

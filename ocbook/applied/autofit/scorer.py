@@ -89,7 +89,8 @@ class Scorer:
         squares, counts = np.zeros((2, self._blocks[-1] + 1, channels))
         found = squared_errors(model, self.windows, self.starts, self.horizon, self.truth)
         for rows, errors in found:
-            blocks, errors = self._blocks[rows.ravel()], errors.reshape(rows.size, channels)
+            blocks = self._blocks[rows.ravel()]
+            errors = errors.reshape(rows.size, channels)
             places = blocks, np.arange(rows.size)
             adding = scipy.sparse.csc_array((np.ones(rows.size), places), (len(counts), rows.size))
             read = ~np.isnan(errors)

@@ -46,7 +46,8 @@ def with_simulator(setup: Setup, scorer: Scorer, rival: Model) -> tuple[Setup, S
         choice = Choice("simulated runs", "none added", found.reason(theirs))
         return replace(setup, choices=(*setup.choices, choice)), scorer
 
-    samples, generator = setup.samples, setup.generator()
+    samples = setup.samples
+    generator = setup.generator()
     count = max(ENOUGH_RUNS - len(setup.train), 0)
     more = extended(samples, count, found.model, samples, generator)
     held = replace(samples, windows=scorer.windows)

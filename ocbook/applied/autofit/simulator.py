@@ -157,7 +157,8 @@ def stepwise(setup: Setup, scorer: Scorer, steps: int) -> Simulator:
 
 def shoot(setup: Setup, scorer: Scorer, rival: Forecaster) -> Simulator | None:
     """The shot flow that validates best, unless none suits or ``rival`` is at the noise already."""
-    samples, windows = without_window(setup.samples), setup.everything.windows
+    samples = without_window(setup.samples)
+    windows = setup.everything.windows
     if (
         obstacle(setup)
         or windows.outputs_only
@@ -165,7 +166,8 @@ def shoot(setup: Setup, scorer: Scorer, rival: Forecaster) -> Simulator | None:
         or setup.reach < np.inf
     ):
         return None
-    knees, generator = _knees(samples, KNEE), setup.generator()
+    knees = _knees(samples, KNEE)
+    generator = setup.generator()
     attempts: list[Array | None] = [None] if knees is None else [knees, None]
     # Poor guesses can trap an attempt, and so can noise near zero, which logarithms magnify.
     if setup.imputation_errors is not None or knees is not None:
@@ -209,7 +211,8 @@ def _sharpened(shot: Simulator, scorer: Scorer, generator: np.random.Generator) 
 def _validated(paths: Paths, scorer: Scorer) -> Simulator:
     """The flow of these paths, with the starts that it reveals in the validation runs."""
     checks = without_window(replace(paths.samples, windows=scorer.windows))
-    rows, x = affordable_rows(checks), scorer.windows.x.copy()
+    rows = affordable_rows(checks)
+    x = scorer.windows.x.copy()
     x[rows] = paths.through(checks, rows).x
     revealed = replace(
         scorer, windows=replace(scorer.windows, x=x, readings=scorer.windows.measured)

@@ -44,7 +44,8 @@ def frequency_response(
     lowest = np.clip(slowest / 10, 10.0 ** (-2 * DECADES), np.pi * 10.0**-DECADES)
     angles = np.geomspace(lowest, np.pi, POINTS, endpoint=False)
     resolvents = np.linalg.inv(np.exp(1j * angles)[:, None, None] * np.eye(len(A)) - A)
-    driven, seen = resolvents @ B, C @ resolvents
+    driven = resolvents @ B
+    seen = C @ resolvents
     values = C @ driven + D
 
     held = np.tile(point.u, (1, model.stride))

@@ -84,7 +84,8 @@ def linearised(model: Stepping, s: Array, u: Array) -> tuple[Array, ...]:
     if isinstance(model, Model):
         A, B, C, D = matrices(model)
         return A[:-1, :-1], B[:-1], C[:, :-1], D, C @ s + D @ np.tile(u, model.stride)
-    size, n = len(s), len(model.state_names)
+    size = len(s)
+    n = len(model.state_names)
     scale = np.append(state_scale(model), model.input_channels.scale)
     # Central differences: the point itself, then each entry nudged up, and then down.
     nudges = NUDGE * np.vstack([0 * scale, np.diag(scale), -np.diag(scale)])

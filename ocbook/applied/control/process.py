@@ -188,7 +188,8 @@ def _other_steps(
 
     if isinstance(model, Model) and not model.preprocessing.logs:
         return pd.DataFrame(columns=["from", "to", *FIGURES]), ()
-    tables, paths = [], []
+    tables = []
+    paths = []
     for start, end, found in _trials(model, point, sizes, most):
         table = _table(model, found, end - start)[0]
         table.insert(0, "from", start.repeat(found.shape[2]))

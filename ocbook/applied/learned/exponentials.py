@@ -97,7 +97,8 @@ class Exponentials:
         in each signal, and d is the mode's derivative less what new amounts absorb (Kaufman, 1975).
         So JᵀJ needs only the products of the d and those of the a.
         """
-        amounts, (channels, count) = self.fitted[1], self.shapes.shape
+        amounts = self.fitted[1]
+        channels, count = self.shapes.shape
         a = amounts[:count].astype(complex)
         a[self.paired] -= 1j * amounts[count:]
         a = np.tile(a, (1 + channels, 1))
@@ -157,7 +158,8 @@ def _pruned(modes: Exponentials, excess: int) -> Exponentials:
     owners = np.append(numbers, numbers[modes.paired])
 
     def cost(number: int) -> float:
-        reader, amounts = modes.reader[owners == number], modes.fitted[1][owners == number]
+        reader = modes.reader[owners == number]
+        amounts = modes.fitted[1][owners == number]
         lost = np.sum(amounts * (np.linalg.pinv(reader @ reader.T) @ amounts))
         return float(lost / min(len(amounts), excess))
 
@@ -168,7 +170,8 @@ def _pruned(modes: Exponentials, excess: int) -> Exponentials:
 
 def _improved(first: Exponentials, bounded: bool, steps: int) -> Exponentials:
     """Better rates and shapes. Each is searched for in units that move the fit alike."""
-    start, count = np.vstack([first.rates, first.shapes]), len(first.rates)
+    start = np.vstack([first.rates, first.shapes])
+    count = len(first.rates)
     fastest = -SLOWEST_DECAY if bounded else MOST_GROWTH / len(first.weight)
     effects = np.abs(first.normal()[0].diagonal()) + 1e-6 * first.error
     units = np.sqrt(first.fitted[2].size / effects)

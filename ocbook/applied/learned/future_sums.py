@@ -48,7 +48,9 @@ class Futures(Immutable):
         return np.stack([*islice(self._terms(windows), count)], axis=1)
 
     def _terms(self, windows: Array) -> Iterator[Array]:
-        law, n, no_inputs = self.law, self.law.moved, windows[:, :0]
+        law = self.law
+        n = self.law.moved
+        no_inputs = windows[:, :0]
         z = law.encode(np.hstack([windows[:, :n], windows[:, self.window :]]))
         while True:
             z[:, :n] = z[:, :n].clip(*self.limits)

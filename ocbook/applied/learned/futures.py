@@ -37,7 +37,9 @@ def fit_futures(
 
     There are none if those futures run away, or would take too long to simulate at each lift.
     """
-    n, p, coarse_step = len(samples.states), len(samples.outputs), samples.coarse_step
+    n = len(samples.states)
+    p = len(samples.outputs)
+    coarse_step = samples.coarse_step
     longest = int(samples.windows.remaining.max())
     span = min(max(longest, FEWEST_STEPS * coarse_step), HORIZON * coarse_step)
     if span * law.substeps > COSTLIEST_LIFT:
@@ -79,16 +81,20 @@ def _with_states_first(
 
     The states take the place of ``free`` amounts, and φ is white and uncorrelated with them.
     """
-    (level, amounts, _), shapes = modes.fitted, modes.real(modes.shapes)
+    level, amounts, _ = modes.fitted
+    shapes = modes.real(modes.shapes)
     U, sizes, _ = np.linalg.svd(amounts[:, 1:], full_matrices=False)
-    spread, whiten = U * sizes, (U / np.maximum(sizes, 1e-14 * sizes[0])).T
+    spread = U * sizes
+    whiten = (U / np.maximum(sizes, 1e-14 * sizes[0])).T
     left, seen, right = np.linalg.svd(shapes[:n] @ spread)
     others = right[free:] @ whiten
     # ψ less its constant is to_psi · amounts + shift, and the amounts are from_psi · ψ.
-    to_psi, shift = np.vstack([shapes[:n], others]), np.append(level[:n], -others @ amounts[:, 0])
+    to_psi = np.vstack([shapes[:n], others])
+    shift = np.append(level[:n], -others @ amounts[:, 0])
     back = spread @ np.hstack([right[:free].T / seen[:free] @ left[:, :free].T, right[free:].T])
     from_psi = np.column_stack([back, amounts[:, 0] - back @ (to_psi @ amounts[:, 0] + shift)])
-    K, W_h = to_psi @ modes.over(steps) @ from_psi, shapes[n:] @ from_psi
+    K = to_psi @ modes.over(steps) @ from_psi
+    W_h = shapes[n:] @ from_psi
     K[:, -1] += shift
     W_h[:, -1] += level[n:]
     return K, W_h, others @ modes.reader, shift[n:]
@@ -96,7 +102,8 @@ def _with_states_first(
 
 def _unmixed(samples: Samples, law: Law, every: int) -> Futures:
     """Features that can simulate, but have no weights yet."""
-    states, n = samples.states, law.moved
+    states = samples.states
+    n = law.moved
     ends = states.limits + MARGIN * np.outer([-1, 1], states.scale)
     limits = law.encode(np.pad(ends, ((0, 0), (0, law.size - n))))[:, :n]
     return Futures(law, samples.windows.delays * n, every, limits, np.empty(0), np.empty(0))

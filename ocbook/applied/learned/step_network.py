@@ -27,7 +27,9 @@ def train(
     samples: Samples, asked: Neural, generator: np.random.Generator, device: str, progress: bool
 ) -> list[tuple[int, float, StateSpaceModel]]:
     """One network for the change in x and for y. Each iterate comes with its step and loss."""
-    windows, tuned, n = samples.windows, asked.recipe == "tuned", len(samples.states)
+    windows = samples.windows
+    tuned = asked.recipe == "tuned"
+    n = len(samples.states)
     steps = asked.steps or (STEPS if tuned else paper.EPOCHS)
     pairs = draw_pairs(samples, TYPICAL, generator) if tuned else windows.pairs
     x, u = windows.x[pairs], windows.u[pairs]
@@ -41,7 +43,8 @@ def train(
         network = training.TrainableNetwork(asked, np.hstack([x, u]), generator, device)
         driven = network.tensor(network.scaling(np.hstack([x, u])))
         undriven = network.tensor(network.scaling(np.hstack([x, 0 * u + samples.inputs.mean])))
-        measured, target = network.tensor(weight), network.tensor(np.nan_to_num(wanted))
+        measured = network.tensor(weight)
+        target = network.tensor(np.nan_to_num(wanted))
 
         def loss() -> torch.Tensor:
             values = network(driven)
@@ -63,7 +66,8 @@ def train(
 
 def _as_model(network: Network, samples: Samples) -> StateSpaceModel:
     """The network as the only term of a law. It reads the outputs under the mean input."""
-    n, both = len(samples.states), samples.states.joined(samples.inputs)
+    n = len(samples.states)
+    both = samples.states.joined(samples.inputs)
     seen = np.column_stack([np.diag(both.scale), both.mean])
     undriven = seen.copy()
     undriven[:, n:-1] = 0
@@ -80,7 +84,8 @@ def _crowding(z: Array) -> Array:
     Without this weight, the clock's forecasts have three times the error.
     """
     rank = z.argsort(axis=0).argsort(axis=0)
-    ordered, reach = np.sort(z, axis=0), len(z) // 16 + 1
+    ordered = np.sort(z, axis=0)
+    reach = len(z) // 16 + 1
     low, high = (
         np.take_along_axis(ordered, np.clip(rank + d, 0, len(z) - 1), 0) for d in (-reach, reach)
     )

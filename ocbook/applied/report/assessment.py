@@ -144,7 +144,8 @@ def assess(
     refit = partial(fits.refitted, train=train, data=data, options=options)
     known = train
     if second:  # It is new to all of the data, so it can judge the model that is saved.
-        model, linear = refit(model), refit(linear)
+        model = refit(model)
+        linear = refit(linear)
         known = data.at_least(2)
     with warnings.catch_warnings(action="ignore"):  # a forecast that strays shows in its score
         sets = planning.sets_of(data, known, test)

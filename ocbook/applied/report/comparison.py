@@ -143,7 +143,8 @@ def compare(
     windows = windows_to_score(widest, test)
     starts = forecast_starts(windows, horizon)
     rows, own = forecast_rows(model, windows, starts, horizon)
-    values, scale = readings_of(windows), channels_of(model).scale
+    values = readings_of(windows)
+    scale = channels_of(model).scale
     baselines = baseline_forecasts(model, train, test, windows, starts, horizon)
     errors = {key: np.nansum(squares(each, values[rows], scale)) for key, each in baselines.items()}
     recipes = dict(pd.Series(errors).groupby(level=0, sort=False).idxmin().tolist())

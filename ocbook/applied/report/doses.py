@@ -27,7 +27,8 @@ def left_out_errors(comparison: Comparison, data: Trajectories) -> pd.DataFrame:
 
     The settings are the columns, for the states, for the outputs, and for all ``AS_READ``.
     """
-    model, horizon = comparison.model, int(comparison.ahead.max())
+    model = comparison.model
+    horizon = int(comparison.ahead.max())
     data = data.at_least(model.delays)
     doses = np.transpose([data.conditions[name] for name in doses_of(data)])
     is_inner = ((doses.min(axis=0) < doses) & (doses < doses.max(axis=0))).any(axis=1)
@@ -45,7 +46,8 @@ def left_out_errors(comparison: Comparison, data: Trajectories) -> pd.DataFrame:
             [start + 1 + np.arange(n) for start, n in zip(starts, lengths, strict=True)]
         )
         forecasts = baseline_forecasts(model, known, test, windows, starts, horizon)
-        own, truth = np.array([*forecasts.values()]), readings_of(windows)[rows]
+        own = np.array([*forecasts.values()])
+        truth = readings_of(windows)[rows]
         misses = (own - truth) / comparison.scale
         parts = {group: misses[..., columns] for group, columns in comparison.groups.items()}
         parts[AS_READ] = (comparison.in_user_units(own) - comparison.in_user_units(truth)) / spread

@@ -88,7 +88,8 @@ def refitted(
         else:
             again = solved_again(scored, train, runs, options.get("rest"))
             allowed = 1  # a mere correction must do no harm
-    model, outcome = scored, "left as scored"
+    model = scored
+    outcome = "left as scored"
     reason = "There are too few complete samples to solve it again, or it would grow faster"
     if again is not None:
         before, after = (
@@ -96,7 +97,8 @@ def refitted(
         )
         reason = f"Error on all the data: as scored {before:.3g}; fitted again {after:.3g}"
         if after <= allowed * before + ROUNDING:
-            model, outcome = again, "fitted again"
+            model = again
+            outcome = "fitted again"
     anew = {choice.decision for choice in model.choices}
     kept = (choice for choice in scored.choices if choice.decision not in anew)
     last = Choice("all the data", outcome, reason)

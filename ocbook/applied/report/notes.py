@@ -26,7 +26,8 @@ def caveats(
     caught: list[WarningMessage],
 ) -> tuple[str, ...]:
     """The notes under a verdict. ``slowest`` is in samples, and ``caught`` is from the fit."""
-    test, run = comparison.test, run_word(data)
+    test = comparison.test
+    run = run_word(data)
     notes = [
         f"The column {name!r} was set aside: its {len(set(values))} labels have too few "
         f"{run}s each to learn from some and test on others."
@@ -76,7 +77,8 @@ def finding(warning: str) -> str:
 def gap_notes(data: Trajectories) -> list[str]:
     """Where runs are interrupted, and which readings stand alone and so cannot be used."""
     notes = []
-    names, unit = data.run_names, data.time_unit
+    names = data.run_names
+    unit = data.time_unit
     kept = (j for j, length in enumerate(data.lengths) if length > 1)
     if cuts := [(a, b) for a, b in pairwise(kept) if names[a] == names[b]]:
         runs = listed(tuple(dict.fromkeys(repr(names[a]) for a, _ in cuts)))

@@ -37,7 +37,8 @@ def chosen_scale(
 
 def _error_on_both_scales(model: Model, logarithmic: Model, runs: Trajectories) -> float:
     """The geometric mean of its errors in the readings and in logarithms, to favour neither."""
-    windows, names = windows_to_score(model, runs), channels_of(model).names
+    windows = windows_to_score(model, runs)
+    names = channels_of(model).names
     rows, forecast = forecast_rows(model, windows, forecast_starts(windows, LONGEST), LONGEST)
     forecast = model.preprocessing.unlogged(forecast, names)
     truth = model.preprocessing.unlogged(readings_of(windows), names)

@@ -66,7 +66,8 @@ def standing(comparison: Comparison, squares: dict[str, Array]) -> Standing:
         sums = {m: np.bincount(comparison.trial[kept], own[kept]) for m, own in squares.items()}
         ours = sums.pop(MODEL)
         is_free_run = comparison.model.input_names and steps >= LONG_RUN
-        ratios, sure = {}, []
+        ratios = {}
+        sure = []
         for method, theirs in sums.items():
             ratios[method] = ratio = float(np.sqrt(ours.sum() / theirs.sum()))
             gains = np.log(theirs[ours > 0] / ours[ours > 0])
@@ -183,7 +184,8 @@ def _paragraph(comparison: Comparison, group: str, names: str, found: Standing) 
 
 def _start(comparison: Comparison) -> str:
     """When the tested forecasts began, in the table's own times, and what they knew."""
-    test, model = comparison.test, comparison.model
+    test = comparison.test
+    model = comparison.model
     run, sample = comparison.place(0)
     began = duration(test.time(run)[sample], test.time_unit)
     if len(comparison.starts) > len(test):
@@ -211,7 +213,8 @@ def _at_new_doses(
     comparison: Comparison, data: Trajectories
 ) -> tuple[str, str, pd.DataFrame | None]:
     """The same from leaving each dose out in turn, and the scores that this gave."""
-    errors, doses = left_out_errors(comparison, data), listed(doses_of(data))
+    errors = left_out_errors(comparison, data)
+    doses = listed(doses_of(data))
     more = f"record more values of {doses}, between these."
     count = len({setting for _, setting in errors})
     if count < FEWEST:

@@ -85,7 +85,8 @@ def snippet(
     run = usable[np.sum(windows.position[: row + 1] == 0) - 1]
     start = windows.position[row]
     steps = min(found.horizon, windows.remaining[row])
-    names, unit = found.data.run_names, found.data.time_unit
+    names = found.data.run_names
+    unit = found.data.time_unit
     # Only the first piece of a cut run can be found by its name.
     which = f"runs.run_names.index({names[run]!r})" if names.index(names[run]) == run else run
     times = f"table.index + run.time()[{start}]"
@@ -137,7 +138,8 @@ def ranked_forecasts(comparison: Comparison) -> dict[str, int]:
 
 def forecasts(comparison: Comparison, rank: str = "worst") -> Figure:
     """One of the ``ranked_forecasts``, with the leading baselines."""
-    data, stretch = comparison.test, ranked_forecasts(comparison)[rank]
+    data = comparison.test
+    stretch = ranked_forecasts(comparison)[rank]
     steps = np.sum(comparison.stretch == stretch)
     run, start = comparison.place(stretch)
     piece = data.pieces([(run, max(start - steps, 0), start + steps + 1)])

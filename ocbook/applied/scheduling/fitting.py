@@ -155,7 +155,9 @@ def _without_faults(
     derivatives: Sequence[Any] | None,
 ) -> tuple[list[Trajectories], list[Trajectories], list[Any] | None, list[Choice]]:
     """The sets, screened and then cut wherever a state was set aside, and the record of that."""
-    sound, checks, slopes = [], [], []
+    sound = []
+    checks = []
+    slopes = []
     choices: list[Choice] = []
     for i, data in enumerate(train):
         data = replace(data, run_names=tuple(f"{run} of set {i}" for run in data.run_names))

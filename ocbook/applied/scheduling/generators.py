@@ -46,7 +46,8 @@ def fit_generators(
 ) -> tuple[Array, bool, list[Choice]]:
     """Each value's matrix from w to whitened dψ/dt and standardised y, and whether runs grow."""
     readouts = _readouts(points, lift, train)
-    losses, checks = [], []
+    losses = []
+    checks = []
     for data, slopes, check, readout in zip(train, derivatives, validation, readouts, strict=True):
         used = data.at_least(2)
         if check is None:

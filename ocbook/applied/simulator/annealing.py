@@ -38,7 +38,8 @@ def stages(
     for accelerations in 0, ACCELERATIONS:
         yield (paths := _rounds(paths, ROUNDS, generator, early, accelerations))
     # However small the misfits of the steps, a flow can learn to hang its timing on them.
-    exact, misses = replace(paths, exact=True).forecasts(), paths.deviations[-len(samples.states) :]
+    exact = replace(paths, exact=True).forecasts()
+    misses = paths.deviations[-len(samples.states) :]
     if misses.max() < DETERMINED and np.abs(exact.z - paths.z).max() < LOST:
         yield _rounds(exact.settled(), ROUNDS // 2, generator)
     else:
@@ -60,6 +61,7 @@ def _rounds(
 
 def affordable_rows(samples: Samples) -> Array:
     """The first samples of as many runs as the budget allows."""
-    windows, most = samples.windows, min(samples.coarse_step, 3) * UNKNOWNS // len(samples.states)
+    windows = samples.windows
+    most = min(samples.coarse_step, 3) * UNKNOWNS // len(samples.states)
     length = max(most // len(windows.firsts), FEWEST_STEPS * samples.coarse_step)
     return windows.rows[windows.age(windows.rows) < length][:most]

@@ -66,7 +66,8 @@ def flows(
     samples: Samples, knees: Array | None, generator: np.random.Generator, **options: Any
 ) -> Iterator[Law]:
     """Ever better flows, from random units on. The options are ``marquardt``'s."""
-    windows, n = samples.windows, len(samples.states)
+    windows = samples.windows
+    n = len(samples.states)
     pairs = draw_pairs(samples, TYPICAL, generator)
     law = _untrained(samples, pairs, knees, generator)
     sensors = _sensors(law, samples, pairs, generator, **options)
@@ -83,7 +84,9 @@ def _untrained(
     samples: Samples, rows: Array, knees: Array | None, generator: np.random.Generator
 ) -> Law:
     """A law under which nothing moves, standardised for these rows."""
-    n, m, p = len(samples.states), len(samples.inputs), len(samples.outputs)
+    n = len(samples.states)
+    m = len(samples.inputs)
+    p = len(samples.outputs)
     codes = len(samples.windows.preprocessing.rows)
     mean, scale = mean_and_scale(soft_log(samples.windows.x[rows], knees))
     mean = np.concatenate([mean, np.zeros(codes), samples.inputs.mean])
@@ -109,7 +112,8 @@ def _blind(terms: Terms, entries: slice) -> Terms:
 
 def is_free(law: Law, samples: Samples) -> Array:
     """Which of the sensor's weights are fitted. It reads an input only through feedthrough."""
-    inputs, D = slice(law.size, -1), samples.windows.D
+    inputs = slice(law.size, -1)
+    D = samples.windows.D
     free = _blind(law.sensor.with_weights(np.ones(len(law.sensor.weights))), inputs)
     outer = free.outer.copy()
     outer[:, law.size : len(law.scale)] = 0 if D is None else D[: len(outer)] != 0
@@ -166,7 +170,8 @@ def _chosen(
     generator: np.random.Generator,
 ) -> Array:
     """A few of these rows, of which half are well spread. No ``rare`` row is overlooked."""
-    count, rows = min(SAMPLES, MOST_TARGETS // targets), generator.permutation(rows)
+    count = min(SAMPLES, MOST_TARGETS // targets)
+    rows = generator.permutation(rows)
     pool = np.union1d(rows[:TYPICAL], np.intersect1d(rows, rare)[:TYPICAL])
     return np.union1d(pool[spread_out(np.hstack(encoded(law, windows, pool)), count)], rows[:count])
 
@@ -193,13 +198,15 @@ def _sensors(
     law: Law, samples: Samples, rare: Array, generator: np.random.Generator, **options: Any
 ) -> Iterator[Terms]:
     """Ever better sensors for some readings of each output."""
-    windows, p = samples.windows, len(samples.outputs)
+    windows = samples.windows
+    p = len(samples.outputs)
     if not p:
         return iter(())
     read = (_unguessed(windows, np.flatnonzero(~np.isnan(y)), 0) for y in windows.y.T)
     chosen = [_chosen(law, windows, rows, rare, p**2, generator) for rows in read]
     rows = np.unique(np.hstack(chosen))
-    (z, v), free = encoded(law, windows, rows), is_free(law, samples)
+    z, v = encoded(law, windows, rows)
+    free = is_free(law, samples)
 
     def values(sensor: Terms) -> Array:
         return replace(law, sensor=sensor).read(z, v)
@@ -223,7 +230,8 @@ def _regressed(
     The error is the geometric mean of the channels' errors, as the likelihood has it when each has
     its own noise. So a noisy channel takes no precision from the others.
     """
-    known, emphasis = ~np.isnan(target), np.ones(target.shape[1])
+    known = ~np.isnan(target)
+    emphasis = np.ones(target.shape[1])
 
     def attempt(weights: Array) -> tuple[Array, Terms]:
         nonlocal emphasis
@@ -234,7 +242,8 @@ def _regressed(
         return (misfits * emphasis).ravel(), terms
 
     def normal(terms: Terms) -> Normal:
-        J, own = gradients(terms), emphasis
+        J = gradients(terms)
+        own = emphasis
         J *= (known * own)[..., None]
         curvature, pull = normal_equations(J.reshape(target.size, -1))
         # An acceleration must weigh its misfits as J does. Else the final error is a hundredfold.

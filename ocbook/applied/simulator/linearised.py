@@ -51,7 +51,8 @@ def _substituted(L: Array, products: list[tuple[Any, Array]]) -> Iterator[Array]
 
     It goes row by row. LAPACK goes by columns, four times as slowly.
     """
-    width, columns = len(L), sum(G.shape[1] for _, G in products)
+    width = len(L)
+    columns = sum(G.shape[1] for _, G in products)
     rows = np.column_stack([np.roll(L[k], k) for k in reversed(range(width))])
     factors = np.column_stack([-rows[:, :-1], np.ones(len(rows))]) / rows[:, -1:]
     C = np.zeros((width - 1, columns))

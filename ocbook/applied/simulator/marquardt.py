@@ -65,14 +65,16 @@ def marquardt(
             A network's misfit has long curved valleys, where a straight step must be short.
         damping: Of the first step. Weights that are nearly right need less, or patience runs out.
     """
-    (misfit, tape), errors = attempt(weights), []
+    misfit, tape = attempt(weights)
+    errors = []
     while damping < MOST_DAMPING:
         errors.append(error := _mean_square(misfit))
         yield weights, error
         stalled = len(errors) > patience and error > gain * errors[-patience]
         if stalled or len(errors) > steps or not np.isfinite(error):
             return
-        (curvature, pull), count = normal(tape), len(misfit)
+        curvature, pull = normal(tape)
+        count = len(misfit)
         decay = np.full(len(weights), prior * error / count)
         slope = pull(misfit) / count - decay * weights
         while damping < MOST_DAMPING:
@@ -88,7 +90,8 @@ def marquardt(
                     break
                 misfit, tape = attempt(trial := trial + acceleration)
             if _mean_square(misfit) + decay @ trial**2 < error + decay @ weights**2:
-                weights, damping = trial, max(damping / 3, 1e-13 * curvature.trace() / count)
+                weights = trial
+                damping = max(damping / 3, 1e-13 * curvature.trace() / count)
                 break
             damping *= 3
 

@@ -81,7 +81,8 @@ class Paths:
     @property
     def _linked(self) -> Array:
         """Whether the next row is the next sample."""
-        windows, rows = self.samples.windows, self.rows
+        windows = self.samples.windows
+        rows = self.rows
         ends = self.exact & (
             (windows.position[rows] + 1) % (STRETCH * self.samples.coarse_step) == 0
         )
@@ -89,7 +90,9 @@ class Paths:
 
     def misfits(self) -> tuple[Array, Array]:
         """The weighted misfits and their weights, each (rows, n + p + n)."""
-        law, samples, n = self.law, self.samples, self.law.moved
+        law = self.law
+        samples = self.samples
+        n = self.law.moved
         x = (samples.windows.measured[self.rows] - self.x) / samples.states.scale
         y = samples.outputs.standardise(samples.windows.y[self.rows])
         steps = np.roll(self.z, -1, axis=0) - law.step(self._whole, self.v)[:, :n]
@@ -102,7 +105,9 @@ class Paths:
 
     def linearised(self, of_weights: bool = False) -> Linearised:
         """The derivatives of the weighted misfits, about these paths."""
-        (count, n), law, weights = self.z.shape, self.law, self.misfits()[1]
+        count, n = self.z.shape
+        law = self.law
+        weights = self.misfits()[1]
         slope = law.stretch(law.decode(self._whole))[:, :n] / self.samples.states.scale
         _, f, by_rate = law.step_slopes(self._whole, self.v, of_weights=of_weights)
         _, h, by_sensor = law.read_slopes(self._whole, self.v, of_weights)
@@ -124,7 +129,9 @@ class Paths:
     def corrected(self, about: Linearised) -> tuple[Paths, Array]:
         """Better paths and their misfits, by Gauss-Newton steps that halve where a run worsens."""
         run = np.cumsum(~np.roll(self._linked, 1)) - 1
-        paths, misfits, reach = self, self.misfits()[0], np.ones((len(run), 1))
+        paths = self
+        misfits = self.misfits()[0]
+        reach = np.ones((len(run), 1))
         for _ in range(CORRECTIONS):
             trial = replace(paths, z=paths.z + reach * about.step(misfits).reshape(self.z.shape))
             with np.errstate(over="ignore", invalid="ignore"):
@@ -139,7 +146,8 @@ class Paths:
 
     def forecasts(self) -> Paths:
         """The flow's own forecasts from the start of each path."""
-        z, linked = self._whole, self._linked
+        z = self._whole
+        linked = self._linked
         rows = np.flatnonzero(~np.roll(linked, 1))
         while len(rows := rows[linked[rows]] + 1):
             z[rows] = self.law.step(z[rows - 1], self.v[rows - 1])
@@ -151,7 +159,8 @@ class Paths:
 
     def through(self, samples: Samples, rows: Array) -> Paths:
         """This flow's paths through other readings. Steps held tight at once would stick."""
-        paths, n = Paths.of(self.law, samples, rows), self.z.shape[1]
+        paths = Paths.of(self.law, samples, rows)
+        n = self.z.shape[1]
         for steps in np.geomspace(np.full(n, LOOSEST), self.deviations[-n:], TIGHTENINGS):
             paths = replace(paths, deviations=np.append(self.deviations[:-n], steps)).settled()
         return paths
@@ -164,7 +173,8 @@ class Paths:
         coordinates that suit only the sensor.
         """
         misfits, weights = self.misfits()
-        about, n = self.linearised(), self.z.shape[1]
+        about = self.linearised()
+        n = self.z.shape[1]
         probe = generator.standard_normal(misfits.shape) * (weights > 0)
         probe -= (about.J @ about.step(probe)).reshape(probe.shape)
         ratio = np.sqrt((np.sum(misfits**2, axis=0) + 1) / (np.sum(probe**2, axis=0) + 1))
@@ -175,7 +185,8 @@ class Paths:
     def refitted(self, steps: int, accelerations: int) -> Paths:
         """Take this many steps on the weights, with the paths following each. Update the prior."""
         best = latest = self
-        about, curvature = self.linearised(), np.diag(self.precisions)
+        about = self.linearised()
+        curvature = np.diag(self.precisions)
 
         def attempt(weights: Array) -> tuple[Array, None]:
             nonlocal latest
@@ -205,7 +216,8 @@ def _relevance(law: Law, precisions: Array, curvature: Array) -> Array:
     units: list[int] = []
     for matrix in law.rate.outer, *law.rate.layers, law.sensor.outer, *law.sensor.layers:
         units += [len(units) + column for _ in matrix for column in range(matrix.shape[1])]
-    unit, weights = np.array(units), law.weights
+    unit = np.array(units)
+    weights = law.weights
     variances = np.linalg.pinv(curvature + np.diag(precisions), hermitian=True).diagonal()
     determined = np.bincount(unit, np.clip(1 - precisions * variances, 0, 1))
     wanted = ((determined + 1e-6) / (np.bincount(unit, weights**2) + 1e-6))[unit]

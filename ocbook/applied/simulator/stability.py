@@ -21,7 +21,8 @@ def around_conditions(
 ) -> Array:
     """Apply either way to the rows that move. It keeps the step from each condition's own mean."""
     moving = np.delete(np.arange(len(K)), held)
-    block, codes = np.ix_(moving, moving), psi[:, held] - psi[:, held].mean(axis=0)
+    block = np.ix_(moving, moving)
+    codes = psi[:, held] - psi[:, held].mean(axis=0)
     slopes = np.linalg.lstsq(codes, psi[:, moving], rcond=1e-9)[0]
     own = psi[:, moving] - psi[:, held] @ slopes
     K, moved = K.copy(), move(K[block], own, target, np.sum(moving < fixed))

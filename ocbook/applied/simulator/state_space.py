@@ -87,7 +87,8 @@ class StateSpaceModel(Forecaster):
         >>> model.predict(np.cos([-1, -0.5, 0]), steps=1).outputs.round(3).ravel()
         array([1.   , 0.878])
         """
-        model, shape = self, np.shape(x0)
+        model = self
+        shape = np.shape(x0)
         if self.observer and shape:
             one_sample = len(shape) == 1 and len(self.state_names) > 1
             model = self._remembering(1 if one_sample else shape[-2:][0])
@@ -125,7 +126,10 @@ class StateSpaceModel(Forecaster):
         """s for each row of flat windows, unchecked. The ``present`` inputs default to the last."""
         if self.observer is None:
             return windows
-        law, count, n, m = self.law, len(windows), len(self.state_names), len(self.input_names)
+        law = self.law
+        count = len(windows)
+        n = len(self.state_names)
+        m = len(self.input_names)
         x, u, codes = np.hsplit(windows, np.cumsum([self.delays * n, self.past * m]))
         x = law.encode(x.reshape(count, self.delays, n)[:, ::-1])
         if present is None:
@@ -156,7 +160,8 @@ class StateSpaceModel(Forecaster):
 
     def rollout(self, windows: Array, inputs: Array) -> tuple[Array, Array]:
         """Apply f again and again."""
-        law, outputs = self.law, self.output_channels
+        law = self.law
+        outputs = self.output_channels
         with np.errstate(over="ignore", invalid="ignore"):
             first = law.encode(self.lifted(windows, inputs[:, 0]))
             e = law.simulate(first, law.drive(inputs.swapaxes(0, 1)))

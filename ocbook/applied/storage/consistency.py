@@ -199,7 +199,8 @@ def _parametric(model: ParametricModel) -> None:
 def _inference(model: ParametricContinuousModel) -> None:
     found = model.regressions
     assert found is not None
-    r, family = len(found.state_scale), found.family
+    r = len(found.state_scale)
+    family = found.family
     _require(found.input_count >= 0, "input_count is negative")
     _require((found.state_scale > 0).all(), "state_scale must be positive")
     if (basis := model.basis) is not None:

@@ -20,8 +20,10 @@ BY_STATE = ("mean", "scale", "start_mean", *ROOTS)
 def from_network(model: Node) -> Node:
     """One network gave the change in the states, and the outputs under the mean input."""
     network, knees, substeps = (model.pop(key) for key in ("network", "knees", "substeps"))
-    states, inputs = model["state_channels"], model["input_channels"]
-    n, values = len(states["mean"]), len(network["biases"][-1])
+    states = model["state_channels"]
+    inputs = model["input_channels"]
+    n = len(states["mean"])
+    values = len(network["biases"][-1])
     mean = np.append(states["mean"], inputs["mean"])
     scale = np.append(states["scale"], inputs["scale"])
     if knees is not None:
@@ -40,7 +42,8 @@ def from_futures(futures: Node) -> Node:
     """Two networks gave the change in a substep and the outputs, with nothing standardised."""
     keys = "rate", "sensor", "knees", "substeps"
     rate, sensor, knees, substeps = (futures.pop(key) for key in keys)
-    n, p = len(rate["biases"][-1]), len(sensor["biases"][-1])
+    n = len(rate["biases"][-1])
+    p = len(sensor["biases"][-1])
     rate = _of_network(rate, substeps * np.eye(n), np.eye(n, n + 1))
     sensor = _of_network(sensor, np.eye(p), np.eye(n, n + 1))
     law = _law(rate, sensor, np.zeros(n), np.ones(n), knees, substeps)
@@ -52,8 +55,12 @@ def from_recurrent(model: Node) -> Node:
     keys = "F", "H", "V", "D", "features", "seen", "gain"
     F, H, V, D, features, seen, gain = (model.pop(key) for key in keys)
     x, y, u = (model[f"{side}_channels"] for side in ("state", "output", "input"))
-    n, m, moved, width = len(x["mean"]), len(u["mean"]), len(F), V.shape[1]
-    lags, window = model["delays"] * n, model["delays"] * n + model["past"] * m
+    n = len(x["mean"])
+    m = len(u["mean"])
+    moved = len(F)
+    width = V.shape[1]
+    lags = model["delays"] * n
+    window = model["delays"] * n + model["past"] * m
     if width != window + moved - n + m + 1 or D.shape != (len(y["mean"]), m):
         raise ValueError("V or D does not fit the channels")
 
@@ -61,12 +68,14 @@ def from_recurrent(model: Node) -> Node:
         window = np.tile(x[key], model["delays"]), np.tile(u[key], model["past"])
         return np.concatenate([*window, np.full(moved - n, hidden), u[key]])
 
-    kept, past = np.arange(width - 1), window - lags
+    kept = np.arange(width - 1)
+    past = window - lags
     if gain is not None:
         read = np.vstack([F[:, lags:window], H[:, lags:window], V[:, lags:window]]).any(axis=0)
         past = int(np.flatnonzero(read).max(initial=-1)) + 1
         kept = np.r_[:n, window : width - 1 - m, lags : lags + past, width - 1 - m : width - 1]
-    mean, scale = by_entry("mean", 0)[kept], by_entry("scale", 1)[kept]
+    mean = by_entry("mean", 0)[kept]
+    scale = by_entry("scale", 1)[kept]
     size = len(kept) - m
     # The old (s, u, 1) is to_user · e. The sensor's terms had the mean input.
     to_user = np.zeros((width, len(kept) + 1))

@@ -123,7 +123,8 @@ def clock(*parts: Trajectories) -> list[Array]:
         for name, start in zip(part.run_names, part.start_times, strict=True):
             origins[name] = min(start, origins.get(name, start))
     # Runs recorded side by side share a clock. Runs recorded in turn each count from their start.
-    starts, dt = list(origins.values()), parts[0].dt
+    starts = list(origins.values())
+    dt = parts[0].dt
     if np.ptp(starts) < dt * max(parts[0].lengths) / 2:
         origins = dict.fromkeys(origins, float(np.median(starts)))
     since = (

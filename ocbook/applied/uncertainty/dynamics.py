@@ -57,7 +57,9 @@ class Dynamics(ABC):
             preprocessing = replace(model.preprocessing, start=model.start + 1 - model.delays)
             model = replace(model, delays=1, past=0, preprocessing=preprocessing)
             known = replace(known, early_readout=known.early_readout[:0], early_variance=np.ones(0))
-        self.model, self.known, self.n = model, known, len(model.state_names)
+        self.model = model
+        self.known = known
+        self.n = len(model.state_names)
         self.both = model.state_channels.joined(model.output_channels)
         direct = model.outputs_only or not model.output_names
         self.sensors = model.state_channels if direct else model.output_channels
@@ -119,7 +121,10 @@ class Dynamics(ABC):
         """Set the basis. Return the standardised W_h on ((ψ − mean) / scale, 1), and D."""
 
     def _set_noise(self, noise: ArrayLike | None, state_noise: ArrayLike | None) -> None:
-        model, known, n, d = self.model, self.known, self.n, self.model.delays
+        model = self.model
+        known = self.known
+        n = self.n
+        d = self.model.delays
         by_age = np.ones((1, 1 + len(model.output_names))) if known.by_age is None else known.by_age
         # Only the first half of the beliefs know the record's age.
         aged = np.arange(len(self.means)) < len(self.means) / 2
@@ -151,7 +156,8 @@ class Dynamics(ABC):
         self.deviations = np.maximum(np.sqrt(variance + self.unseen), FINEST)
 
     def _set_readouts(self, W_h: Array, D: Array) -> None:
-        model, known = self.model, self.known
+        model = self.model
+        known = self.known
         x = model.state_channels.repeated(model.delays)
         x_rows = self.basis[: len(x)] * (known.scale[: len(x)] / x.scale)[:, None]
         x_map = np.column_stack([x_rows, x.standardise(known.mean[: len(x)])])
@@ -161,7 +167,8 @@ class Dynamics(ABC):
         maps = np.hstack(
             [part.reshape(model.delays, -1, x_map.shape[1]) for part in (x_map, y_map)]
         )
-        self.rows, self.offsets = maps[..., :-1].copy(), maps[..., -1]
+        self.rows = maps[..., :-1].copy()
+        self.offsets = maps[..., -1]
         x_direct = D if model.outputs_only else np.zeros((self.n, D.shape[1]))
         self.D = np.vstack([x_direct, D]) / self.both.scale[:, None]
 
@@ -178,7 +185,9 @@ class Linear(Dynamics):
     def _linear_parts(self) -> tuple[Array, Array]:
         z = Standardised.of(self.model)
         self.basis = basis = _reachable(z, self.known)
-        self.A, self.B, self.drift = basis.T @ z.A @ basis, basis.T @ z.B, z.drift @ basis
+        self.A = basis.T @ z.A @ basis
+        self.B = basis.T @ z.B
+        self.drift = z.drift @ basis
         return np.column_stack([z.C, z.offset]), self.model.D
 
 
@@ -199,7 +208,8 @@ class Extended(Dynamics):
 
     def step(self, z: Array, root: Array, u: Array) -> Local:
         """The next z. Below zero, a law in logarithms is arbitrary and can trap the belief."""
-        law, known = self.model.law, self.known
+        law = self.model.law
+        known = self.known
         offsets, points, v, inward = self._points(np.maximum(z, self.floor), root, u)
         later, slopes, _ = law.step_slopes(points, v)
         s = law.decode(later)
@@ -214,20 +224,25 @@ class Extended(Dynamics):
         offsets, points, v, inward = self._points(z, root, u)
         y, slopes, _ = self.model.law.read_slopes(points, v)
         y, slopes, missed = _linearised(y, slopes[..., : z.shape[-1]] * inward, offsets)
-        spread, rest = self._among_both, 1 - self._among_both.sum(axis=0)
+        spread = self._among_both
+        rest = 1 - self._among_both.sum(axis=0)
         return rest * values + y @ spread, rest[:, None] * rows + spread.T @ slopes, missed @ spread
 
     def _points(self, z: Array, root: Array, u: Array) -> tuple[Array, Array, Array, Array]:
         """The offsets 0 and ±√3 · root, the law's arguments there, and their slopes by z."""
-        law, known = self.model.law, self.known
+        law = self.model.law
+        known = self.known
         offsets = _directions(root.shape[1]) @ root
         s = known.mean + known.scale * (z + offsets).reshape(-1, law.size)
         inward = known.scale / law.stretch(s)
         return offsets, law.encode(s), law.drive(u).repeat(len(s), axis=0), inward[:, None]
 
     def _linear_parts(self) -> tuple[Array, Array]:
-        law, known, p = self.model.law, self.known, len(self.model.output_names)
-        self.basis, self.floor = np.eye(law.size), np.full(law.size, -np.inf)
+        law = self.model.law
+        known = self.known
+        p = len(self.model.output_names)
+        self.basis = np.eye(law.size)
+        self.floor = np.full(law.size, -np.inf)
         self._among_both = np.eye(p, self.n + p, self.n)
         self._reads_sensor = p > 0
         if (

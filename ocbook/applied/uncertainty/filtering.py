@@ -70,7 +70,8 @@ class Estimator:
         new = copy(self)
         new.kalman = copy(self.kalman)
         new.process_root = self.process_root[:0]
-        new.measured, new.applied = copy(self.measured), copy(self.applied)
+        new.measured = copy(self.measured)
+        new.applied = copy(self.applied)
         for k in range(u.shape[1]):
             if k:
                 new.advance()
@@ -168,7 +169,8 @@ class Estimator:
 
     def _merge(self) -> None:
         """Follow only the likeliest belief, once the others add next to nothing to its variance."""
-        kalman, best = self.kalman, int(self.kalman.evidence.argmax())
+        kalman = self.kalman
+        best = int(self.kalman.evidence.argmax())
         scatter = np.sum(kalman.weights * (kalman.mean - kalman.mean[best]) ** 2)
         if kalman.tape is None and scatter <= np.sum(kalman.root[best] ** 2) / 100:
             self.followed = slice(best, best + 1)

@@ -56,7 +56,8 @@ def _less_first_states(problem: Shooting) -> Array:
 
     The stretches follow one another: (samples, readings, weights + 1).
     """
-    fit, stretches = problem.fit, problem.stretches
+    fit = problem.fit
+    stretches = problem.stretches
     e = fit.law.simulate(fit.found_at(stretches.rows[0], problem.first), stretches.v)
     errors = np.where(problem.read, stretches.misfits(fit.law, e) * problem.emphasis, 0)
     by_weights, by_first = np.split(problem.slopes(fit.law, e)[:, : len(e)], [fit.count], axis=3)
@@ -71,7 +72,8 @@ def _less_first_states(problem: Shooting) -> Array:
 
 def step_root(model: StateSpaceModel, windows: Windows) -> Array | None:
     """The root for a network of measured states, from the errors of single steps."""
-    law, windows = model.law, model.view(windows)
+    law = model.law
+    windows = model.view(windows)
     if len(law.weights) > MOST_WEIGHTS or not len(windows.pairs):
         return None
     rows = pieces(windows.pairs, MOST_ROWS)

@@ -39,7 +39,8 @@ def state_variance(model: Stepping, windows: Windows, most: int) -> Array:
     if rows.shape[1] < ENOUGH + 2 * len(model.window_names):
         return np.zeros(n)
 
-    now, inputs = windows.states(rows[:2].ravel()), windows.inputs(rows[:2].ravel())
+    now = windows.states(rows[:2].ravel())
+    inputs = windows.inputs(rows[:2].ravel())
     predicted = channels.standardise(model.step(model.lifted(now), inputs)[:, :n])
     errors = channels.standardise(windows.states(rows[1:].ravel())[:, :n]) - predicted
     errors = without_misfit(errors, now)

@@ -109,14 +109,16 @@ def _responses(
     """
     assert model.uncertainty is not None
     n, p = len(model.state_names), len(model.output_names)
-    held, spread = model.constant_rows[:-1], model.uncertainty.prior_root
+    held = model.constant_rows[:-1]
+    spread = model.uncertainty.prior_root
     slopes = np.linalg.lstsq(spread[:, held], spread, rcond=1e-9)[0]
     spread = (spread - spread[:, held] @ slopes) * law.scale
     spread = np.pad(spread, [(0, 0), (0, 1)])  # the constant does not vary
     codes = (windows.states(starts)[:, held] - law.mean[held]) / law.scale[held]
     mean = law.mean + codes @ slopes * law.scale
     mean = np.pad(mean, [(0, 0), (0, 1)], constant_values=1)
-    effects, expected = [], []
+    effects = []
+    expected = []
     for step in range(steps + 1):
         rows = starts + step * model.stride
         outputs = mean @ model.W_h[:p].T + windows.u[rows] @ model.D.T

@@ -96,7 +96,8 @@ def filter_all(
 
 def _filter(running: Estimator, readings: Array, u: Array) -> Array:
     """A stack of the estimate, its deviation, the innovation, its spread and what was wild."""
-    found, exact = np.empty((5, *readings.shape)), np.empty(readings.shape)
+    found = np.empty((5, *readings.shape))
+    exact = np.empty(readings.shape)
     for k in range(readings.shape[1]):
         if k:
             running.hold(u[:, k - 1])

@@ -155,7 +155,8 @@ def _beyond_chance(multiples: Array, totals: Array) -> Array:
 def _sensor_variance(x: Array, misfit: Array) -> Array:
     """The part of each misfit that is noise: it differs even between neighbouring states."""
     chosen = at_random(np.arange(len(x)), NEIGHBOURS)
-    x, misfit = x[chosen], misfit[chosen]
+    x = x[chosen]
+    misfit = misfit[chosen]
     distances = -2 * x @ x.T
     distances += np.sum(x**2, axis=1)
     np.fill_diagonal(distances, np.inf)
