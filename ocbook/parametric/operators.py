@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 Input = Callable[[float], ArrayLike] | ArrayLike | None
 Drive = Callable[[float], Array]  # the input, checked, by the time since some origin
 
-IMPLICIT, EXPLICIT = ("LSODA", "BDF", "Radau"), ("DOP853", "RK45", "RK23")
+IMPLICIT = ("LSODA", "BDF", "Radau")
+EXPLICIT = ("DOP853", "RK45", "RK23")
 INPUT_PROBES = 20_000
 MOST_STEPS = 100_000  # between two output times
 

@@ -17,8 +17,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ocbook.applied.uncertainty.curves import clock, interpolate_runs, joined_up, side_by_side
 from ocbook.core.base import Array, listed
+from ocbook.core.data.logarithms import exponential, logarithm
 from ocbook.core.data.matching import require_trajectories
-from ocbook.core.data.preprocessing import Condition, Preprocessing, exponential, logarithm
+from ocbook.core.data.preprocessing import Condition, Preprocessing
 from ocbook.core.data.trajectories import Trajectories
 from ocbook.core.models.forecaster import Forecaster
 from ocbook.plots.canvas import (
@@ -182,8 +183,8 @@ class _Measures:
         width = min(max(len(self.times) // 8, 3), len(self.times))
         centred = self.times[:width] - self.times[:width].mean()
         with np.errstate(all="ignore"):  # a forecast may fall below zero
-            logs = sliding_window_view(logarithm(curves, self.knees), width, axis=1)
-            slopes = logs @ centred / (centred @ centred)
+            logs = np.dstack([logarithm(curves[..., j], knee) for j, knee in enumerate(self.knees)])
+            slopes = sliding_window_view(logs, width, axis=1) @ centred / (centred @ centred)
         ends = curves[:, self.ends, np.arange(len(self.ends))]
         both = np.dstack([ends, np.fmax.reduce(slopes, axis=1)])
         return both[:, shown].reshape(len(curves), -1).T

@@ -1,6 +1,7 @@
 """Conditions, logarithms and a start, on cultures whose logarithms follow a known linear law."""
 
 from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ocbook as oc
-from ocbook.core.data.preprocessing import exponential, logarithm
+from ocbook.core.data.logarithms import exponential, logarithm
 
 DOSES = (0, 1, 10, 100, 1e3, 1e4)
 STRAINS = {"wild": 0.0, "fast": 0.3, "slow": -0.2}
@@ -112,9 +113,10 @@ def test_stabilising_keeps_each_conditions_own_slope():
 
 
 @given(st.floats(-1e6, 1e6), st.floats(1e-3, 1e3))
-def test_the_logarithm_with_a_knee_is_an_invertible_asinh(x, knee):
+def test_the_logarithm_with_a_knee_matches_its_closed_form_and_is_invertible(x, knee):
     z = logarithm(np.array(x), knee)
-    assert z == pytest.approx(np.arcsinh(x / knee) + np.log(knee / 2), abs=1e-9)
+    root = (Decimal(x) ** 2 + Decimal(knee) ** 2).sqrt()
+    assert z == pytest.approx(float(((Decimal(x) + root) / 2).ln()), abs=1e-7)
     assert exponential(z, knee) == pytest.approx(x, rel=1e-13, abs=1e-9)
 
 

@@ -15,7 +15,7 @@ from ocbook.applied.autofit.comparison import Errors
 from ocbook.applied.autofit.gaps import report_few_readings
 from ocbook.applied.autofit.setup import Setup
 from ocbook.applied.autofit.simulation import with_simulator
-from ocbook.applied.simulator.annealing import stages
+from ocbook.applied.simulator.annealing import annealed
 from ocbook.applied.simulator.flow import as_model, between_readings, flows
 from ocbook.applied.simulator.paths import Paths
 from ocbook.core.fitting.estimators import regressed
@@ -89,7 +89,7 @@ def test_shooting_cleans_noisy_states_and_finds_each_channels_noise():
     noise = np.array([0.03, 0.1])
     noisy = TRUE + noise * TRUE.std(axis=(0, 1)) * generator.standard_normal(TRUE.shape)
     samples = Samples.of(replace(RUNS.without_outputs(), states=noisy))
-    *_, paths = stages(samples, None, generator)
+    *_, paths = annealed(samples, None, generator)
     assert np.std(paths.x.reshape(TRUE.shape) - TRUE) < 0.4 * np.std(noisy - TRUE)
     assert paths.deviations[:2] == pytest.approx(noise, rel=0.25)
 
@@ -100,7 +100,7 @@ def test_paths_end_as_the_flows_own_forecasts_unless_the_runs_are_disturbed(push
     for k in range(20):
         x[:, k + 1] = x[:, k] @ [[0.8, -0.5], [0.5, 0.8]] + generator.normal(0, push, (30, 2))
     samples = Samples.of(oc.Trajectories(x).with_noise(0.02))
-    *_, paths = stages(samples, None, generator)
+    *_, paths = annealed(samples, None, generator)
     cleaned = paths.x.reshape(x.shape)
     apart = np.abs(as_model(paths.law, samples).predict(cleaned[:, 0], 20).states - cleaned).max()
     assert apart > 0.1 if push else apart < 1e-9
@@ -133,7 +133,7 @@ def test_shooting_is_not_trapped_by_poor_first_guesses():
     runs = neuron.simulate(40, seed=10)
     sparse = keeping(runs.with_noise(0.05, seed=10), np.arange(41)[:, None] % 10 == 0)
     samples, truth = Setup.of(sparse, None).everything, np.concatenate(runs.states)
-    *_, paths = stages(samples, None, np.random.default_rng(0))
+    *_, paths = annealed(samples, None, np.random.default_rng(0))
 
     def miss(x):
         return np.sqrt(np.mean((x - truth) ** 2 / truth.var(axis=0)))
@@ -245,7 +245,7 @@ def test_a_few_guessed_states_do_not_spoil_the_fit_to_all_the_others():
 def test_a_flow_is_refitted_between_clean_readings_far_more_closely_than_shooting_can():
     generator = np.random.default_rng(0)
     samples = Setup.of(keeping(RUNS, SAMPLE % 4 == 0), None).everything
-    rough = [*stages(samples, None, generator)][-1].law
+    rough = [*annealed(samples, None, generator)][-1].law
     sharp = between_readings(rough, samples, generator)
     before, after = (1 - oc.score(as_model(flow, samples), RUNS).n_step for flow in (rough, sharp))
     assert after < before / 10
@@ -259,20 +259,3 @@ def test_noise_that_few_readings_overstate_does_not_end_the_shooting():
     runs = keeping(oc.systems.Mems().simulate(100, seed=12), kept)
     model = oc.fit_direct(runs, progress=False)
     assert oc.score(model, oc.systems.Mems().simulate(40, seed=13)).n_step > 0.9999
-
-
-@pytest.mark.parametrize(("in_logs", "kept"), [(1.05, "logarithmic"), (1.25, "plain")])
-def test_plain_coordinates_are_tried_unless_logarithms_reach_the_noise(in_logs, kept, monkeypatch):
-    def attempt(samples, knees, generator):
-        return ["plain" if knees is None else "logarithmic"]
-
-    def validated(paths, scorer):
-        error = 0.01 * (1.0 if paths == "plain" else in_logs)
-        errors = {paths: error, "rival": 0.05}
-        scorer = SimpleNamespace(compared=lambda of: Errors(np.array([[errors[of]]]), np.eye(1)))
-        return simulator.Simulator(paths, scorer, noise=np.array([0.01]))
-
-    monkeypatch.setattr(simulator, "stages", attempt)
-    monkeypatch.setattr(simulator, "_validated", validated)
-    setup = Setup.of(oc.systems.Clock(steps=20).simulate(20), None).holding_out()
-    assert simulator.shoot(setup, setup.scorer, "rival").model == kept

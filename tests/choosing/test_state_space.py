@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import ocbook as oc
+from ocbook.applied.control.process import STEP
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::ocbook.ExtrapolationWarning")
 CUBE = oc.Custom({"cube": lambda x: x[:, 0] ** 3})
@@ -62,10 +63,15 @@ def test_the_rest_of_the_library_takes_hidden_states(hidden, tmp_path):
     assert "hidden states" in repr(model)
     bands = oc.forecast_bands(model, valve(2, noise=0.02), steps=50)
     assert np.median(bands.outputs) == pytest.approx(1.645 * 0.02, rel=0.3)
-    assert oc.plots.forecast(model, test)
+    forecast = model.predict_from(test).outputs.ravel()
+    drawn = [line.get_ydata() for line in oc.plots.forecast(model, test).axes[0].lines]
+    assert any(np.array_equal(curve, forecast) for curve in drawn)
     filtered = oc.estimate_state(model, test.outputs[0][:200], inputs=test.inputs[0][:200])
     assert_allclose(filtered.states[60:], valve(1).states[0][60:200], atol=0.08)
-    assert oc.process_summary(model, {"u1": 5}).responses.size
+    # The lags have a gain of 1, so a step settles at tanh(3 · step).
+    step = STEP * model.input_channels.scale[0]
+    settled = oc.process_summary(model, {"u1": 5}).responses[0, -1, 0]
+    assert settled == pytest.approx(np.tanh(3 * step) / step, rel=0.1)
 
 
 def test_ten_minutes_of_two_heaters_get_a_model_that_beats_least_squares(heaters):

@@ -6,7 +6,7 @@ import pytest
 import ocbook as oc
 from ocbook.applied.simulator.law import Law
 from ocbook.applied.simulator.terms import Terms
-from ocbook.applied.uncertainty import dynamics, filtering
+from ocbook.applied.uncertainty import dynamics, extended, filtering
 from ocbook.applied.uncertainty.covariances import measure_uncertainty
 from ocbook.core.models.forecaster import Forecaster
 
@@ -69,7 +69,7 @@ def test_a_precise_nonlinear_model_finds_the_state_with_honest_intervals(model):
 
 @pytest.mark.parametrize("smooth", [False, True])
 def test_on_a_linear_plant_the_extended_filter_is_the_linear_one(oscillator, smooth, monkeypatch):
-    monkeypatch.setattr(dynamics.Extended, "beliefs", dynamics.Dynamics.beliefs)  # not split
+    monkeypatch.setattr(extended.Extended, "beliefs", dynamics.Dynamics.beliefs)  # not split
     data = oscillator.runs(11, 40, sensor=0.05, driven=True)
     linear = oc.fit_direct(data[:10], oc.Polynomial(1), automatic=False)
     rate = np.insert(linear.K[:2] - np.eye(2, 3), [2], linear.B[:2], axis=1)

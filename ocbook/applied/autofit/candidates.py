@@ -77,6 +77,24 @@ class Progress:
             self.scorers = [scorer]
         return found
 
+    @property
+    def leader_used_simulator(self) -> bool:
+        """Whether the leader has learned from a simulator."""
+        return self.leader.folds[0].simulator is not None
+
+    @property
+    def improved(self) -> Setup | None:
+        """The first fold, if a simulator has cleaned its runs or added to them."""
+        if isinstance(fold := self.simulated, str):
+            return None
+        cleaned = fold.train is not self.nonlinear.holding_out().train
+        return fold if cleaned or fold.simulated else None
+
+    @property
+    def has_simulated_runs(self) -> bool:
+        """Whether a simulator has earned the right to add runs."""
+        return bool(self.improved and self.improved.simulated)
+
     def too_little_data(self) -> str:
         """Why no costly model can be fitted, if that is so."""
         windows = self.setup.everything.windows
@@ -125,14 +143,11 @@ def networks(progress: Progress) -> Trial | str:
     """A network for each fold, and in the end their mean."""
     if lacking := progress.too_little_data():
         return lacking
-    if progress.leader.folds[0].simulator is not None:
+    if progress.leader_used_simulator:
         return "The leader has learned from a simulator"
-    folds = progress.nonlinear.folds
-    tried = progress.simulated
-    if isinstance(tried, Setup) and (tried.simulated or tried.train is not folds[0].train):
-        folds = (tried,)
-    if progress.is_good_enough and not folds[0].simulated:
+    if not progress.has_simulated_runs and progress.is_good_enough:
         return "The leader is good enough"
+    folds = (progress.improved,) if progress.improved else progress.nonlinear.folds
     if len(folds) == 1:
         network = Neural(progress.room)
         return Trial(describe(network), folds, partial(fit_dictionary, dictionary=network))

@@ -27,7 +27,8 @@ def with_gaps_settled(setup: Setup, dictionaries: Sequence[Dictionary | None]) -
     held = setup.holding_out()
     span = windows.delays + windows.stride
     everywhere = len(held.samples.windows.pairs)
-    found = {"filled": _rival(held, dictionaries)}
+    filled = _rival(held, dictionaries)
+    found = {"filled": filled}
     real = replace(held.samples.windows, x=held.samples.windows.measured)
     # With no other sensor, cutting wastes nothing, and a guess deep in a gap is worth little.
     blind = windows.outputs_only or not setup.train.output_names
@@ -36,15 +37,16 @@ def with_gaps_settled(setup: Setup, dictionaries: Sequence[Dictionary | None]) -
     if len(real.pairs) >= least and everywhere > 4 * setup.everything.width:
         found["left out"] = _rival(_cut(held, span), dictionaries)
     candidates = reversed(found.items()) if in_gaps else found.items()
-    best = select("gaps in the states", candidates, held.scorer, held.scorer.evidence, 0.5)
-    setup = replace(setup, choices=setup.choices + (best.choice,) * (len(found) > 1))
-    if best.choice.outcome == "left out":
+    best = select("gaps in the states", candidates, held.scorer, held.scorer.evidence, margin=0.5)
+    if len(found) > 1:
+        setup = replace(setup, choices=(*setup.choices, best.choice))
+    if best.value is not filled:
         return _cut(setup, span)
     if None in dictionaries or best.error <= GOOD_ENOUGH:
         return setup
     with threadpool_limits(1, "blas"):
-        shot = shoot(held, held.scorer, best.value)
-    return setup if shot is None else cleaned(setup, shot, shot.scorer.compared(best.value))
+        flow = shoot(held, held.scorer, best.value)
+    return setup if flow is None else cleaned(setup, flow, flow.scorer.compared(best.value))
 
 
 def _cut(setup: Setup, span: int) -> Setup:
@@ -62,12 +64,12 @@ def _rival(setup: Setup, dictionaries: Sequence[Dictionary | None]) -> Model:
     return setup.everything.model(setup.best("", fits, setup.scorer).value)
 
 
-def cleaned(setup: Setup, shot: Simulator, rival: Errors) -> Setup:
+def cleaned(setup: Setup, flow: Simulator, rival: Errors) -> Setup:
     """The setup with every run's states replaced by its path, if the flow beat its rival."""
-    paths = shot.paths
-    better = shot.errors.beats(rival)
+    paths = flow.paths
+    better = flow.errors.beats(rival)
     outcome = "paths of a fitted flow" if better else "not cleaned"
-    setup = replace(setup, choices=(*setup.choices, Choice("states", outcome, shot.reason(rival))))
+    setup = replace(setup, choices=(*setup.choices, Choice("states", outcome, flow.reason(rival))))
     if paths is None or not better:
         return setup
 
@@ -79,17 +81,17 @@ def cleaned(setup: Setup, shot: Simulator, rival: Errors) -> Setup:
         return with_states(runs, x, samples.windows.preprocessing)
 
     setup = setup.on(clean(setup.train), setup.validation and clean(setup.validation))
-    all_read = shot.errors.counts.any(axis=0).all()
+    all_read = flow.errors.counts.any(axis=0).all()
     if setup.imputation_errors is None or not (all_read and _is_checked(setup.everything.windows)):
         return setup
     return replace(
         setup,
         imputation_errors=np.minimum(
-            setup.imputation_errors, shot.errors.by_channel[: len(setup.imputation_errors)]
+            setup.imputation_errors, flow.errors.by_channel[: len(setup.imputation_errors)]
         ),
     )
 
 
 def _is_checked(windows: Windows) -> bool:
-    """Whether most stages of a run have a reading in some run. Elsewhere a flow can do anything."""
+    """Whether most times in a run have a reading in some run. Elsewhere a flow can do anything."""
     return 2 * len(np.unique(windows.position[windows.read])) > windows.position.max()

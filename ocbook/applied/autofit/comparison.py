@@ -108,6 +108,7 @@ def select(
     candidates: Iterable[tuple[str, T]],
     error: Callable[[T], Errors | float],
     evidence: str,
+    *,
     margin: float = 1.0,
     enough: float = EXACT,
 ) -> Selected[T]:

@@ -11,6 +11,7 @@ from ocbook.applied.autofit.cross_validation import Trial, best_trial
 from ocbook.applied.autofit.dictionary_fits import affordable, fit_dictionary
 from ocbook.applied.autofit.setup import Setup
 from ocbook.core.dictionaries import Compressed
+from ocbook.core.models.choices import revised
 
 LEAD = 0.25  # time scales before the start: enough for slow runs, too little to crowd the rest out
 CENTRES = 100  # a third of the usual, for a quarter of the time
@@ -57,5 +58,4 @@ def _best(
         folds = [replace(fold, everything=changed) for fold in setup.folds]
         trials[Trial(label, folds, partial(fit_dictionary, dictionary=quick))] = changed
     winner, choice = best_trial(decision, trials, scorers, DECISIVE)
-    others = (each for each in setup.choices if each.decision != decision)
-    return replace(setup, everything=trials[winner], choices=(*others, choice))
+    return replace(setup, everything=trials[winner], choices=revised(setup.choices, choice))

@@ -15,9 +15,9 @@ import scipy
 
 from ocbook.applied.autofit.comparison import Selected, select
 from ocbook.applied.simulator.flow import knees_of
-from ocbook.applied.simulator.law import soft_exp, soft_log
 from ocbook.core.base import Array
 from ocbook.core.data.channels import mean_and_scale
+from ocbook.core.data.logarithms import soft_exp, soft_log
 from ocbook.core.data.subsets import at_random
 from ocbook.core.data.windows import Windows, bridged, chunks
 from ocbook.core.dictionaries import Features, Polynomial, Radial

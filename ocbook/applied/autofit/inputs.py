@@ -161,10 +161,13 @@ def with_feedthrough(samples: Samples) -> tuple[Samples, tuple[Choice, ...]]:
             if explains(now[:, [channel]], y, others, 5):
                 new = unexplained(np.column_stack([now[:, channel], y]), others)
                 fed_back = _answers_state(samples, rows, channel, np.corrcoef(new.T)[0, 1] ** 2)
-                shown += [channel] * (not fed_back)
-                outcome = "left at zero" if fed_back else "fitted"
                 reason = "The output moves with the input at once"
-                reason += ", but the input follows the state, as under feedback" * fed_back
+                if fed_back:
+                    outcome = "left at zero"
+                    reason += ", but the input follows the state, as under feedback"
+                else:
+                    outcome = "fitted"
+                    shown.append(channel)
                 pair = f"{name} to {samples.outputs.names[output]}"
                 notes.append(Choice(f"feedthrough from {pair}", outcome, reason))
         D[output, shown] = np.linalg.lstsq(unexplained(now[:, shown], before), y, rcond=None)[0]

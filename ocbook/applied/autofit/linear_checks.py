@@ -57,8 +57,10 @@ def with_reach(setup: Setup) -> Setup:
     reach, why = 2 * time, "The runs grow, and so do a right model's errors"
     if StepErrors(samples, matrices).is_fed_back():
         reach, why = samples.windows.stride, "The inputs answer noise or disturbances"
-    limited = (Choice("judged over", f"{reach:.0f} samples at most", why),) * bool(reach < np.inf)
-    return replace(setup, reach=reach, grows=time < np.inf, choices=setup.choices + limited)
+    choices = setup.choices
+    if reach < np.inf:
+        choices += (Choice("judged over", f"{reach:.0f} samples at most", why),)
+    return replace(setup, reach=reach, grows=time < np.inf, choices=choices)
 
 
 def linear_fit(fold: Setup) -> Fit:
@@ -82,13 +84,13 @@ def _past_inputs_if_needed(setup: Setup) -> Setup:
         [("left out", bare), ("in the window", samples)],
         lambda each: scorer(each.model(regressed(each))),
         scorer.evidence,
-        1 - SMALL_GAIN,
+        margin=1 - SMALL_GAIN,
     )
     return replace(setup, everything=found.value, choices=(*setup.choices, found.choice))
 
 
 def _reduced(setup: Setup, added: int) -> Setup:
-    """The setup in few principal components of the states, if those validate better than all."""
+    """Reduce the states to a few principal components, if those validate better than all."""
 
     def error(trial: Setup) -> float:
         return float(trial.errors(regressed(trial.samples)))
@@ -100,7 +102,8 @@ def _reduced(setup: Setup, added: int) -> Setup:
     readings = np.sum(~np.isnan(windows.y), axis=0).min(initial=len(windows.x))
     room = min(len(windows.pairs) - windows.stride * len(samples.inputs), readings) - added - 1
     # More components leave fewer samples for a dictionary, so they must win clearly.
-    found = select("wide data", _reductions(setup, room), error, scorer.evidence, MORE_COMPONENTS)
+    reductions = _reductions(setup, room)
+    found = select("wide data", reductions, error, scorer.evidence, margin=MORE_COMPONENTS)
     if samples.width <= room:
         candidates = ("not reduced", setup), (found.choice.outcome, found.value)
         found = select("wide data", candidates, error, scorer.evidence)

@@ -9,9 +9,9 @@ import numpy as np
 
 from ocbook.applied.simulator.batches import HORIZON
 from ocbook.applied.simulator.flow import without_window
-from ocbook.applied.simulator.law import soft_exp, soft_log
 from ocbook.applied.simulator.state_space import StateSpaceModel
 from ocbook.core.base import Array
+from ocbook.core.data.logarithms import soft_exp, soft_log
 from ocbook.core.data.windows import Windows
 from ocbook.core.fitting.samples import Samples
 from ocbook.core.models.koopman import Model

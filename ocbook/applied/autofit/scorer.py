@@ -17,7 +17,9 @@ from ocbook.core.models.forecaster import Forecaster
 
 REACH = 64  # time scales of the slowest state: a longer forecast says only where it ends up
 FEW_RUNS = 16  # fewer than this are restarted along the way, since one forecast says little
-LATER_STARTS, MOST_STARTS, MOST_STEPS = 32, 500, 5000
+LATER_STARTS = 32
+MOST_STARTS = 500
+MOST_STEPS = 5000
 BLOCKS = 16  # that few runs are cut into, to see how far their errors scatter
 
 
@@ -44,9 +46,8 @@ class Scorer:
     def of(cls, windows: Windows, runs: str, time_scale: float) -> Scorer:
         """A scorer for a system whose slowest state has this time scale, in samples."""
         longest = windows.remaining[windows.firsts].max()
-        few = (
-            FEW_RUNS // 4 if windows.preprocessing.start else FEW_RUNS
-        )  # other starts are another setup
+        # A user who names the start wants forecasts from there, so restart only very few runs.
+        few = FEW_RUNS // 4 if windows.preprocessing.start else FEW_RUNS
         span = longest if len(windows.firsts) >= few else -(-2 * longest // 3)
         horizon = max(min(span, REACH * time_scale, MOST_STEPS), _gap(windows))
         return cls(windows, runs, int(horizon), time_scale)

@@ -114,9 +114,9 @@ class Setup:
 
     @cached_property
     def folds(self) -> tuple[Setup, ...]:
-        """The setup with one fifth of the runs held out after another, until there is evidence.
+        """Copies that each hold out another fifth of the runs, until there is enough evidence.
 
-        There is only the setup itself if it has validation runs, or too little to hold any out.
+        A setup with validation runs, or with too little to hold any out, is its own only fold.
         """
         windows = self.everything.windows
         if self.validation is not None or len(windows.pairs) < 4 * FOLDS:

@@ -1,4 +1,4 @@
-"""Choose a flow for measured states: one fitted to single steps, or one shot through the readings.
+"""Choose a flow for measured states: one fitted to single steps, or one by multiple shooting.
 
 A flow's forecasts may start from a guess, but they are scored on real readings alone.
 """
@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from ocbook.applied.autofit.comparison import GOOD_ENOUGH, Errors, select
 from ocbook.applied.autofit.scorer import Scorer
 from ocbook.applied.autofit.setup import Setup
-from ocbook.applied.simulator.annealing import DETERMINED, affordable_rows, stages
+from ocbook.applied.simulator.annealing import DETERMINED, affordable_rows, annealed
 from ocbook.applied.simulator.flow import (
     ENOUGH_READ,
     as_model,
@@ -104,7 +104,7 @@ def obstacle(setup: Setup) -> str:
 def best_simulator(
     setup: Setup, scorer: Scorer, rival: Forecaster | None = None
 ) -> Simulator | None:
-    """The flow fitted to single steps, or where noise or guesses hamper that, a shot one.
+    """The flow fitted to single steps, or where noise or guesses hamper that, one by shooting.
 
     There is none if too few steps were read and shooting would add nothing to ``rival``, or if a
     window already serves to average the noise.
@@ -125,8 +125,10 @@ def best_simulator(
             # Windows of paths would lack the noise that real ones have, and a fit would amplify it.
             if setup.samples.windows.delays > 1 and rival is not None:
                 return None
-        shot = shoot(setup, scorer, rival or found.model)
-    return found if shot is None or shot.scorer.compared(found.model).beats(shot.errors) else shot
+        by_shooting = shoot(setup, scorer, rival or found.model)
+    if by_shooting is None or by_shooting.scorer.compared(found.model).beats(by_shooting.errors):
+        return found
+    return by_shooting
 
 
 def stepwise(setup: Setup, scorer: Scorer, steps: int) -> Simulator:
@@ -156,7 +158,7 @@ def stepwise(setup: Setup, scorer: Scorer, steps: int) -> Simulator:
 
 
 def shoot(setup: Setup, scorer: Scorer, rival: Forecaster) -> Simulator | None:
-    """The shot flow that validates best, unless none suits or ``rival`` is at the noise already."""
+    """The best flow by shooting, unless none suits or ``rival`` is at the noise already."""
     samples = without_window(setup.samples)
     windows = setup.everything.windows
     if (
@@ -172,18 +174,19 @@ def shoot(setup: Setup, scorer: Scorer, rival: Forecaster) -> Simulator | None:
     # Poor guesses can trap an attempt, and so can noise near zero, which logarithms magnify.
     if setup.imputation_errors is not None or knees is not None:
         attempts.append(knees)
-    shots: list[Simulator] = []
+    tried: list[Simulator] = []
     for coordinates in attempts:
         losses = 0
-        for paths in stages(samples, coordinates, generator):
-            shots.append(shot := _validated(paths, scorer))
-            theirs = shot.scorer.compared(rival)
-            if shot.is_at_noise(theirs):
+        for paths in annealed(samples, coordinates, generator):
+            flow = _validated(paths, scorer)
+            tried.append(flow)
+            theirs = flow.scorer.compared(rival)
+            if flow.is_at_noise(theirs):
                 return None
-            losses = losses + 1 if float(theirs) < float(shot.errors) else 0
-            if losses == 2 or BEHIND * float(theirs) < float(shot.errors):
+            losses = losses + 1 if float(theirs) < float(flow.errors) else 0
+            if losses == 2 or BEHIND * float(theirs) < float(flow.errors):
                 break
-        best = min(shots, key=lambda shot: float(shot.errors))
+        best = min(tried, key=lambda flow: float(flow.errors))
         if best.is_at_noise(best.errors, GOOD_ENOUGH):
             break
     return _sharpened(best, scorer, generator)
@@ -196,16 +199,16 @@ def _knees(samples: Samples, share: float = 1.0) -> Array | None:
     return knees_of(samples.typical[:, : len(samples.states)], share)
 
 
-def _sharpened(shot: Simulator, scorer: Scorer, generator: np.random.Generator) -> Simulator:
+def _sharpened(flow: Simulator, scorer: Scorer, generator: np.random.Generator) -> Simulator:
     """Where the states are read free of noise, the flow refitted from each reading to the next."""
-    paths = shot.paths
-    if paths is None or shot.floor[: paths.law.moved].max() > DETERMINED**2:
-        return shot
+    paths = flow.paths
+    if paths is None or flow.floor[: paths.law.moved].max() > DETERMINED**2:
+        return flow
     if (law := between_readings(paths.law, paths.samples, generator)) is None:
-        return shot
+        return flow
     # It fits the readings far more closely, so only a clear loss speaks against it.
     sharp = _validated(replace(paths, law=law), scorer)
-    return sharp if float(sharp.errors) < 2 * float(shot.errors) + DETERMINED**2 else shot
+    return sharp if float(sharp.errors) < 2 * float(flow.errors) + DETERMINED**2 else flow
 
 
 def _validated(paths: Paths, scorer: Scorer) -> Simulator:

@@ -16,7 +16,8 @@ import scipy
 from ocbook.applied.simulator.marquardt import Normal, marquardt
 from ocbook.core.base import Array
 
-STEPS, BRIEFLY = 15, 3  # of Marquardt's
+STEPS = 15  # of Marquardt's
+BRIEFLY = 3  # the same, after adding or pruning modes
 SPARES = (4, 1, 2, 3)  # amounts added and pruned again, in turn: a sixth less error on the clock
 RIDGE = 1e-6  # keeps modes that are nearly alike from cancelling one another in huge amounts
 NEGLIGIBLE = 1e-6  # of a direction of the signals, beside the greatest

@@ -18,14 +18,16 @@ from ocbook.core.base import Array
 from ocbook.core.fitting.samples import Matrices, Samples
 
 OUTPUT_SHARE = 0.04  # against all states: with more, a spiky output takes the modes for itself
-EARLY, EARLY_STEPS = 10, 2  # the first steps' extra weight, which cuts their error fourfold
+EARLY = 10  # the first steps' extra weight, which cuts their error fourfold
+EARLY_STEPS = 2
 PRESENT = 100  # a misfit of the start counts this many times, since ψ holds the state itself
 # Modes that outnumber the steps fit them in any way, and forecast nothing beyond. So the futures of
 # short runs go on, for a share of the weight.
-FEWEST_STEPS, BEYOND = 48, 0.1
-# A path is held this many deviations beyond the samples. If more than this share of the paths get
-# there, the modes would describe a system that levels off.
-MARGIN, MOST_RUNAWAYS = 3, 0.05
+FEWEST_STEPS = 48
+BEYOND = 0.1
+MARGIN = 3  # deviations beyond the samples, at which a path is held
+# If a larger share of the paths get there, the modes would describe a system that levels off.
+MOST_RUNAWAYS = 0.05
 COSTLIEST_LIFT = 4096  # substeps
 REDUNDANT = 1e-6  # deviations: a state this close to a combination of others adds no direction
 
@@ -50,7 +52,8 @@ def fit_futures(
     outside = np.abs(futures[..., :n] - futures[..., :n].clip(*samples.states.limits))
     if np.mean((outside > 0.99 * MARGIN * samples.states.scale).any(axis=(1, 2))) > MOST_RUNAWAYS:
         return None
-    mean, scale = np.pad(samples.states.mean, (0, p)), np.append(samples.states.scale, np.ones(p))
+    mean = np.pad(samples.states.mean, (0, p))
+    scale = np.append(samples.states.scale, np.ones(p))
     futures = (futures - mean) / scale
 
     interest = np.where(

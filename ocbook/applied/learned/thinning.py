@@ -16,7 +16,7 @@ STEADY = 0.25  # the share of an input's variance that averaging over a coarse s
 
 
 def thinned(samples: Samples) -> tuple[Samples, int]:
-    """Each run dealt into ``coarse_step`` runs with that many times the interval, and that number.
+    """Each run dealt into interleaved runs that advance in coarse steps, and how many those are.
 
     No sample is lost. A window of several samples, or a restless input, allows no coarse step.
     """
@@ -32,9 +32,8 @@ def thinned(samples: Samples) -> tuple[Samples, int]:
     restless = np.var(u, axis=0) < (1 - STEADY) * windows.u[rows].var(axis=0)
     if restless.any():
         return samples, 1
-    order = np.lexsort(
-        (ages % coarse_step, rows - ages)
-    )  # by run, and then by place within a coarse step
+    # By run, and then by place within a coarse step.
+    order = np.lexsort((ages % coarse_step, rows - ages))
     rows = rows[order]
     codes = windows.codes
     windows = replace(

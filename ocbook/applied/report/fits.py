@@ -23,7 +23,7 @@ from ocbook.core.dictionaries.polynomial import Monomials
 from ocbook.core.dictionaries.radial import Kernels
 from ocbook.core.fitting.least_squares import lifted, solve
 from ocbook.core.fitting.samples import Samples
-from ocbook.core.models.choices import Choice, Choices
+from ocbook.core.models.choices import Choice, Choices, revised
 from ocbook.core.models.forecaster import Forecaster
 from ocbook.core.models.koopman import Model
 
@@ -99,10 +99,8 @@ def refitted(
         if after <= allowed * before + ROUNDING:
             model = again
             outcome = "fitted again"
-    anew = {choice.decision for choice in model.choices}
-    kept = (choice for choice in scored.choices if choice.decision not in anew)
     last = Choice("all the data", outcome, reason)
-    return replace(model, choices=Choices((*kept, *model.choices, last)))
+    return replace(model, choices=Choices((*revised(scored.choices, *model.choices), last)))
 
 
 def _quick_dictionary(model: Model) -> Polynomial | Compressed | None:

@@ -13,6 +13,7 @@ from ocbook.applied.uncertainty.baselines import channels_of, readings_of
 from ocbook.applied.uncertainty.units import logged
 from ocbook.core.analysis.scores import windows_to_score
 from ocbook.core.data.channels import mean_and_scale
+from ocbook.core.data.logarithms import is_positive_but_for_noise
 from ocbook.core.data.trajectories import Trajectories
 from ocbook.core.models.choices import Choice
 from ocbook.core.models.koopman import Model
@@ -58,6 +59,6 @@ def _spanning(train: Trajectories, *others: Trajectories) -> list[str]:
         least, low, high = np.nanquantile(own, [0, 0.05, 0.95], axis=0)
     # A logarithm fitted to positive readings alone could not take a later one of zero.
     defined = (least <= 0) | ~(np.vstack(rest) <= 0).any(axis=0)
-    chosen = defined & (least > -0.1 * high) & (high > SPAN * low)
+    chosen = defined & is_positive_but_for_noise(least, high) & (high > SPAN * low)
     names = np.array([*train.state_names, *train.output_names])
     return list(dict.fromkeys(names[chosen].tolist()))

@@ -62,8 +62,9 @@ def fit_generators(
     kernel = np.exp(-scipy.spatial.distance.cdist(order, order, "sqeuclidean")) / len(points)
     start, first = _start(losses, kernel, lift.rank)
     candidates = ("removed", _neutral(start)), ("kept", start)
-    growth = select("growth", candidates, partial(_error, losses), "Training error", 1 / 2, 0)
-    grows = growth.choice.outcome == "kept"
+    error = partial(_error, losses)
+    growth = select("growth", candidates, error, "Training error", margin=1 / 2, enough=0)
+    grows = growth.value is start
     iterates = _adjusted(growth.value, losses, kernel, grows)
     steps = max(s.stride * (len(s.true) - 1) for s in losses)
     evidence = f"Error over {steps} samples of the validation runs"

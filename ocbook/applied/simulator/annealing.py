@@ -1,4 +1,4 @@
-"""Take the paths of ``paths.py`` from the first guesses to the readings, in a few stages."""
+"""Take the paths of ``paths.py`` from the first guesses to the readings, in a few passes."""
 
 from __future__ import annotations
 
@@ -14,19 +14,19 @@ from ocbook.core.base import Array
 from ocbook.core.fitting.samples import Samples
 
 FIRST_STEPS = 6  # of Marquardt's on the guesses: with more, the flow learns their errors
-ROUNDS, STEPS = 4, 3  # in each stage, and of Marquardt's in each round
-# Until the last stage, a reading beside a gap counts for up to this many samples. With more, or on
+ROUNDS = 4  # in each pass
+STEPS = 3  # of Marquardt's in each round
+# Until the last pass, a reading beside a gap counts for up to this many samples. With more, or on
 # dense readings, the flow would follow their noise.
 MOST_WEIGHT = 2
-UNKNOWNS = (
-    12_000  # entries of the paths that the weights are fitted to, if a coarse step is one sample
-)
+# Entries of the paths that the weights are fitted to, if a coarse step is one sample.
+UNKNOWNS = 12_000
 DETERMINED = 0.003  # deviations of a state: steps that miss by less show no random disturbance
 LOST = 10  # deviations between a forecast and its path, from which no step finds the way back
 FEWEST_STEPS = 50  # of a run: shorter paths can hide a wrong period in their starts
 
 
-def stages(
+def annealed(
     samples: Samples, knees: Array | None, generator: np.random.Generator
 ) -> Iterator[Paths]:
     """One attempt from random weights. It ends on exact forecasts, if they can fit the readings."""

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from ocbook.applied.simulator.batches import draw_pairs
-from ocbook.applied.simulator.law import Law, soft_log
+from ocbook.applied.simulator.law import Law
 from ocbook.applied.simulator.marquardt import ACCELERATIONS, Normal, marquardt, normal_equations
 from ocbook.applied.simulator.state_space import StateSpaceModel
 from ocbook.applied.simulator.terms import Terms
 from ocbook.core.base import Array
 from ocbook.core.data.channels import mean_and_scale
+from ocbook.core.data.logarithms import is_positive_but_for_noise, soft_log
 from ocbook.core.data.windows import Windows
 from ocbook.core.dictionaries.radial import spread_out
 from ocbook.core.fitting.samples import NOTHING, TYPICAL, Samples
@@ -54,7 +55,7 @@ def knees_of(x: Array, share: float = 1.0) -> Array | None:
     its range. Noise may carry it a little below zero, and the knee is a ``share`` of how far.
     """
     low, high = x.min(axis=0), x.max(axis=0)
-    positive = (high > 0) & (low > -0.1 * high)
+    positive = is_positive_but_for_noise(low, high)
     if not positive.any():
         return None
     small = np.where(x > 0, x, high).min(axis=0)

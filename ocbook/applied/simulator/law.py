@@ -8,6 +8,7 @@ import numpy as np
 
 from ocbook.applied.simulator.terms import Terms
 from ocbook.core.base import Array, Immutable
+from ocbook.core.data.logarithms import soft_exp, soft_log
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,13 +154,3 @@ class Law(Immutable):
 def joined(z: Array, v: Array) -> Array:
     """e = (z, v, 1), along the last axis."""
     return np.concatenate([z, v, np.ones((*z.shape[:-1], 1))], axis=-1)
-
-
-def soft_log(x: Array, knees: Array | None) -> Array:
-    """knee · asinh(x / knee), which is x below the knee and logarithmic above it."""
-    return x if knees is None else knees * np.arcsinh(x / knees)
-
-
-def soft_exp(z: Array, knees: Array | None) -> Array:
-    """The inverse of ``soft_log``."""
-    return z if knees is None else knees * np.sinh(z / knees)

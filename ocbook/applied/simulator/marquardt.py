@@ -14,7 +14,8 @@ import scipy
 
 from ocbook.core.base import Array
 
-STEPS, PATIENCE = 60, 15
+STEPS = 60
+PATIENCE = 15
 MOST_DAMPING = 1e4
 ACCELERATIONS = (
     3  # of a step: they cost little beside J, and cut a network's final error a thousandfold

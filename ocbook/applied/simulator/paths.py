@@ -29,10 +29,12 @@ from ocbook.core.fitting.samples import Samples
 
 FIRST_DEVIATION, LEAST_DEVIATION = 0.1, 1e-3  # in deviations of a channel
 TIGHTEN = 2  # steps are held this much tighter than they are found to be, so that f improves
-FIRST_PRECISION, PRECISIONS = 10.0, (1e-2, 1e4)  # of a weight's prior about zero
+FIRST_PRECISION = 10.0  # of a weight's prior about zero
+PRECISIONS = 1e-2, 1e4  # the least and the most
 GRADUAL = 4  # the most that one round may multiply or divide a precision by
 RESTRAINT = 1.0  # the precision that keeps a state which nothing reveals where it was guessed
-LOOSEST, TIGHTENINGS = 0.3, 10  # for the steps of new paths: from tighter, a fifth of them stick
+LOOSEST = 0.3  # for the steps of new paths: from tighter, a fifth of them stick
+TIGHTENINGS = 10
 RARE = 3  # outputs beyond this many deviations count for less: h has too few examples of them
 RIGID = 100  # exact steps are solved for as this much tighter: with more, rounding spoils the solve
 STRETCH = 128  # coarse steps in an exact path: over longer ones, small errors of f build up too far

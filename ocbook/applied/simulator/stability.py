@@ -25,7 +25,8 @@ def around_conditions(
     codes = psi[:, held] - psi[:, held].mean(axis=0)
     slopes = np.linalg.lstsq(codes, psi[:, moving], rcond=1e-9)[0]
     own = psi[:, moving] - psi[:, held] @ slopes
-    K, moved = K.copy(), move(K[block], own, target, np.sum(moving < fixed))
+    moved = move(K[block], own, target, np.sum(moving < fixed))
+    K = K.copy()
     K[moving, held] -= (moved - K[block]) @ slopes.T
     K[block] = moved
     return K

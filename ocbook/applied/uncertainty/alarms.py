@@ -15,7 +15,9 @@ from ocbook.core.data.channels import FAR
 WILD_OUTSIDE, WILD_INSIDE = 8, 25  # the training range: inside, sharp peaks surprise sound models
 PATIENCE = 3  # wild readings in a row, after which the system is believed to have moved
 # The mean that is no fault and the summed excess that is one: for z², a large z and a slight z.
-SQUARE, LARGE, SLIGHT = (3, 48), (0.5, 14), (0.2, 35)
+SQUARE = 3, 48
+LARGE = 0.5, 14
+SLIGHT = 0.2, 35
 BRIEF = 4  # past twice 2⁴ readings, each doubling of a record adds that limit for z² again
 CLIP = 3  # the most that one z counts, so that a few wild ones are no lasting fault
 REPEATS = 8  # of one value, which rounding alone does not cause straight after a large step

@@ -18,12 +18,14 @@ from ocbook.core.dictionaries.custom import Functions
 from ocbook.core.models.forecaster import DIVERGED, Forecaster
 from ocbook.core.models.koopman import Model
 
-MOST_STARTS, MOST_VALUES = 1000, 2**20  # early, and as many later: more are steadier, and slower
+MOST_STARTS = 1000  # early, and as many later: more are steadier, and slower
+MOST_VALUES = 2**20
 GROUP = 30  # starts that a later group should have: smaller ones widen every band by chance
 POWERS = (0, 0.5, 1)  # of the drift, to choose from: 0 ignores it
 MOST_BLUR = 16  # samples in the time scale over which the drift is averaged: more cost more steps
-# A repeated estimate's most samples of record and of forecast, and draws of noise for each run.
-MOST_SAMPLES, DRAWS = 100, 8  # more of each follow the user's estimate more closely, and slowly
+# More of each makes a repeated estimate follow the user's more closely, and slowly.
+MOST_SAMPLES = 100  # of record, and of forecast
+DRAWS = 8  # of noise, for each run
 WEAK = 0.1  # of coverage missed from some start, beyond chance, that earns a warning
 ROUNDING = 1e-15  # in deviations
 

@@ -12,6 +12,7 @@ from ocbook.applied.simulator.state_space import Stepping
 from ocbook.applied.uncertainty.alarms import warn_of_faults, warn_of_wild
 from ocbook.applied.uncertainty.arguments import as_record
 from ocbook.applied.uncertainty.dynamics import Dynamics
+from ocbook.applied.uncertainty.extended import dynamics_of
 from ocbook.applied.uncertainty.records import EstimatedStart, Filters, filter_all, forecasts
 from ocbook.core.base import Array, Result
 from ocbook.core.data.trajectories import Trajectories
@@ -118,7 +119,7 @@ def estimate_state(
     >>> np.allclose(estimate.predict(steps=2).states, truth.states[3:])
     True
     """
-    dynamics = Dynamics.of(model, noise, state_noise)
+    dynamics = dynamics_of(model, noise, state_noise)
     if isinstance(outputs, Trajectories):
         outputs = model.matched(outputs)
         conditions = outputs.conditions if conditions is None else conditions

@@ -9,7 +9,8 @@ from math import isnan
 import numpy as np
 
 from ocbook.applied.uncertainty.alarms import Watch
-from ocbook.applied.uncertainty.dynamics import Dynamics, Extended
+from ocbook.applied.uncertainty.dynamics import Dynamics
+from ocbook.applied.uncertainty.extended import Extended
 from ocbook.applied.uncertainty.kalman import Kalman
 from ocbook.applied.uncertainty.origins import age_groups
 from ocbook.applied.uncertainty.units import logged

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ocbook.applied.simulator.state_space import Stepping
 from ocbook.applied.uncertainty.alarms import warn_of_faults, warn_of_wild
 from ocbook.applied.uncertainty.arguments import as_row
-from ocbook.applied.uncertainty.dynamics import Dynamics
+from ocbook.applied.uncertainty.extended import dynamics_of
 from ocbook.applied.uncertainty.filtering import Estimator
 from ocbook.core.base import Array
 
@@ -42,7 +42,7 @@ class Filter:
         conditions: Any = None,
     ) -> None:
         self.model = model
-        self._dynamics = Dynamics.of(model, noise, state_noise)
+        self._dynamics = dynamics_of(model, noise, state_noise)
         self._filter = Estimator(self._dynamics, model.preprocessing.codes(conditions, 1))
         self._running = [self._filter]
         # No controller can act on a first window that lies partly ahead, so a second steps in.

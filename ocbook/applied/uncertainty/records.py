@@ -19,7 +19,8 @@ Filters = list[tuple[list[int], Estimator]]  # each as it ended, with the runs t
 
 # More of each makes bands from an estimate steadier, and slower.
 PATTERNS = 8  # of missed readings, from a batch
-MOST_READINGS, MOST_STEPS = 50_000, 10_000  # over all the records
+MOST_READINGS = 50_000  # over all the records
+MOST_STEPS = 10_000  # likewise
 
 
 @dataclass(eq=False)

@@ -12,20 +12,10 @@ import numpy as np
 from ocbook.core.base import Array, listed, require_count
 from ocbook.core.data.channels import ExtrapolationWarning
 from ocbook.core.data.conditions import as_conditions, values_of
+from ocbook.core.data.logarithms import exponential, logarithm
 from ocbook.core.data.trajectories import Trajectories
 
 WIDE = 20  # greatest over least positive value, from which a condition is taken by its logarithm
-
-
-def logarithm(x: Array, knee: Array | float) -> Array:
-    """log((x + √(x² + knee²)) / 2): log x far above the knee, and linear through zero."""
-    half = (np.abs(x) + np.hypot(x, knee)) / 2
-    return np.log(np.where(x < 0, np.square(knee) / 4 / half, half))
-
-
-def exponential(z: Array, knee: Array | float) -> Array:
-    """The inverse of ``logarithm``."""
-    return np.exp(z) - (np.square(knee) / 4 * np.exp(-z) if knee else 0)
 
 
 def _knee(values: Array) -> float:

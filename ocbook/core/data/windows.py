@@ -32,7 +32,7 @@ class Windows:
         D: The feedthrough, if there is any. ``outputs`` gives y − D u, which is what W_h reads.
         outputs_only: Whether the states are the outputs, so that ``states`` leaves out D u too.
         codes: The conditions as numbers, one row per sample, if a window ends with any.
-        skipped: For each row, the samples of its run that precede the preprocessing's start.
+        skipped: For each row, the samples of its run before ``preprocessing.start``.
         lead: How many of those are offered all the same, to learn from.
         readings: The states as they were measured, if x has been filled or cleaned.
     """

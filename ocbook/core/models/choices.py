@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING
@@ -22,6 +22,12 @@ class Choice:
     decision: str
     outcome: str
     reason: str
+
+
+def revised(record: Iterable[Choice], *later: Choice) -> tuple[Choice, ...]:
+    """The record with later choices added. A decision that is made again keeps only its last."""
+    made_again = {choice.decision for choice in later}
+    return (*(choice for choice in record if choice.decision not in made_again), *later)
 
 
 @dataclass(frozen=True, repr=False)
