@@ -158,6 +158,28 @@ def test_a_version_5_file_of_futures_predicts_what_it_did_and_saves_again(path):
             oc.save(dataclasses.replace(model, features=(wrong,)), path)
 
 
+def forecast_and_errors(model):
+    """A forecast, and the standard error of each weight."""
+    if model.outputs_only:
+        forecast = model.predict_from(waves(model), 7).outputs.ravel().tolist()
+    else:
+        forecast = behaviour(model)
+    errors = np.linalg.norm(model.uncertainty.weight_root, axis=0).tolist()
+    return {"forecast": forecast, "errors": errors}
+
+
+@pytest.mark.filterwarnings("ignore::ocbook.ExtrapolationWarning")
+@pytest.mark.parametrize("name", ["koopman", "law", "observer", "futures"])
+def test_version_6_files_keep_their_forecasts_and_standard_errors(name, path):
+    folder = FIXTURES.with_name("version6")
+    model = oc.load(folder / f"{name}.safetensors")
+    expected = json.loads((folder / "expected.json").read_bytes())[name]
+    for key, found in forecast_and_errors(model).items():
+        assert_allclose(found, expected[key], rtol=1e-9, atol=1e-12)
+    oc.save(model, path)
+    assert_same(model, oc.load(path))
+
+
 def test_a_version_2_state_space_file_predicts_what_it_did_and_saves_again(path):
     folder = FIXTURES.with_name("version2")
     model = oc.load(folder / "state-space.safetensors")
