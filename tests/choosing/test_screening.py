@@ -149,3 +149,12 @@ def test_a_few_missing_samples_raise_no_warning():
     with warnings.catch_warnings(action="error"):
         model = oc.fit_direct(oc.Trajectories(x), LINEAR)
     assert model.K[0, 0] == pytest.approx(0.2, abs=0.15)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("decay", [-0.9, -0.5, 0.05])
+def test_a_state_that_swings_or_falls_quickly_is_no_wrapped_angle(decay):
+    for seed in range(5):
+        x = np.random.default_rng(seed).normal(size=(200, 1, 1)) * decay ** np.arange(12)[:, None]
+        model = oc.fit_dynamics(oc.Trajectories(x))
+        assert model.K[0, 0] == pytest.approx(decay)

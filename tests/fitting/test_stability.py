@@ -57,7 +57,7 @@ def test_the_default_does_not_let_periodic_data_explode():
     t = np.arange(111)
     wobbling = (1 - 0.1 * np.cos(np.pi * t / 10)) * np.exp(0.5j * t)
     train = oc.Trajectories(np.c_[wobbling.real, wobbling.imag])
-    assert spectral_radius(oc.fit_dynamics(train, stable=False).K) > 1.001
+    assert spectral_radius(oc.fit_dynamics(train, automatic=False).K) > 1.001
     assert np.abs(oc.fit_dynamics(train).predict([1, 0], 5000).states).max() < 1.2
 
 

@@ -155,6 +155,10 @@ def _wraps(x: Array, position: Array, turn: float) -> Array:
     there, elsewhere = (change[where & ~np.isnan(change)] for where in (at_jump, ~at_jump))
     if len(there) and len(elsewhere):
         smooth = np.median(there) <= min(2 * elsewhere.max() + 1e-9, turn / 12)
-        if smooth and np.median(np.abs(steps[turns != 0])) > JUMP * turn:
+        # A channel that swings or falls quickly takes large steps too, but its level explains them.
+        level = np.column_stack([x[rows[:-1]], np.ones(len(steps))])
+        usual = (turns == 0) & ~np.isnan(steps)
+        unexplained = steps - level @ np.linalg.lstsq(level[usual], steps[usual], rcond=None)[0]
+        if smooth and np.median(np.abs(unexplained[turns != 0])) > JUMP * turn:
             jumps[rows[1:]] = turns
     return jumps
