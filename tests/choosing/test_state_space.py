@@ -174,3 +174,22 @@ def test_conditions_logarithms_and_a_late_start_give_exact_growth():
     model = oc.fit_state_space(cultures([1.0, 2, 3, 4] * 3), log=True, start=2)
     test = cultures([1.5, 3.5])
     assert_allclose(model.predict_from(test).states, np.array(test.states)[:, 2:], rtol=1e-6)
+
+
+def carriage(seed, pulse, samples=900):
+    """A mass with dry friction that is made to repeat one motion, and is pushed now and then."""
+    generator = np.random.default_rng(seed)
+    wanted = np.sin(2 * np.pi * np.arange(samples) / 150) ** 3
+    pushes = pulse * generator.choice([-1, 0, 0, 1], samples // 3).repeat(3)
+    position, speed, force = np.zeros((3, samples + 1))
+    for k in range(samples):
+        force[k] = 20 * (wanted[k] - position[k]) - 8 * speed[k] + pushes[k]
+        speed[k + 1] = 0.9 * speed[k] + 0.05 * (force[k] - 0.5 * np.tanh(3 * speed[k]))
+        position[k + 1] = position[k] + 0.05 * speed[k]
+    read = position[:-1] + 1e-3 * generator.normal(size=samples)
+    return oc.Trajectories(None, read, inputs=force[:-1])
+
+
+def test_a_repeated_motion_under_feedback_gives_a_law_that_answers_pushes():
+    model = oc.fit_state_space(carriage(0, pulse=0), hidden=1)
+    assert error(model, carriage(1, pulse=6, samples=300)) < 0.04

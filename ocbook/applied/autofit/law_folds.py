@@ -170,19 +170,34 @@ class LawFolds:
         sound = (fit for fit in (*fits, *candidate.fits) if float(self.errors(fit)) < np.inf)
         return next(sound, fits[0])
 
+    def risk(self, candidate: Candidate) -> float:
+        """The error held out, plus the fits' variance under inputs that the state does not explain.
+
+        Those are the record's, with the same values added in a random order.
+        """
+
+        def disturbed(v: Array) -> Array:
+            return v + np.random.default_rng(0).permutation(v - v.mean(axis=0))
+
+        variance = np.median(self._departures(candidate.fits, disturbed))
+        return float(candidate.errors) + float(variance)
+
     def _central(self, fits: list[LawFit]) -> LawFit:
         """The fit that is nearest to their median under new inputs: the record's, reversed.
 
         Fits that are equally close to a short record differ widely off it, and the closest is no
         likelier to be right than the others.
         """
+        return fits[self._departures(fits, np.flipud).argmin()]
+
+    def _departures(self, fits: list[LawFit], change: Callable[[Array], Array]) -> Array:
+        """Each one's mean squared distance from their median, after this change in the inputs."""
         starts = self.record.starts(self.span, FOLDS, self.history)
-        v = self.record.stretches(starts, self.span).v[::-1]
+        v = change(self.record.stretches(starts, self.span).v)
         with np.errstate(all="ignore"):
             paths = [fit.law.simulate(fit.belief(starts)[0], v) for fit in fits]
             x = np.nan_to_num(np.array(paths)[..., : self.record.x.shape[1]], nan=WILD)
-            distances = np.mean((x - np.median(x, axis=0)) ** 2, axis=(1, 2, 3))
-        return fits[distances.argmin()]
+            return np.mean((x - np.median(x, axis=0)) ** 2, axis=(1, 2, 3))
 
 
 def _typical(parts: list[Errors]) -> Errors:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ocbook.applied.autofit.checks import require_room
+from ocbook.applied.autofit.comparison import GOOD_ENOUGH
 from ocbook.applied.autofit.law_folds import FINAL, FOLDS, Candidate, LawFolds
 from ocbook.applied.simulator.guesses import (
     MOST_FREE,
@@ -32,7 +33,7 @@ OBSERVABLES = 40  # a chosen window's dictionary sees as many new samples as kee
 MOST_WEIGHTS, READINGS_PER_WEIGHT = 700, 3  # of a candidate that nobody asked for
 MOST_SHOT = 3000  # weights; the cost of a step grows as their square
 LASTING = 8  # a mode that dies away fewer times than this in a run may be an integrator
-CUBIC = 4  # times less error than its rival's that a cubic needs, since it can diverge off the data
+DARING = 4  # times less error than its rival's, for which a law may be wilder off the data
 PERFECT = 1e-12
 
 
@@ -67,7 +68,7 @@ class Structures:
         n = self._record.x.shape[1]
         if float(leader.errors) > PERFECT and n * Polynomial(3).size(n) <= self._most_weights:
             cubic = self.of_dictionary(Polynomial(3), False, None)
-            leader = cubic if CUBIC * float(cubic.errors) < float(leader.errors) else leader
+            leader = cubic if DARING * float(cubic.errors) < float(leader.errors) else leader
         return leader
 
     def with_units(self, leader: Candidate) -> Candidate:
@@ -80,16 +81,19 @@ class Structures:
         leader, orders = self.linear(hidden), self._orders(hidden)
         if float(leader.errors) <= PERFECT or not (network := self._network(leader, orders)):
             return leader
+        if not self._is_worthwhile(network, leader):
+            return leader
+        cubic = self._cubic(network) if hidden is None else None
+        if cubic and DARING * float(cubic.errors) < float(network.errors):
+            return cubic
+        return self._widened(self._steadier(network, leader))
+
+    def _is_worthwhile(self, network: Candidate, linear: Candidate) -> bool:
         # A record of few time scales has met few regimes, and its folds cannot tell of the others.
         windows = self._record.windows
         share = np.exp(-FOLDS * windows.time_scales.max() / len(windows.x))
-        worthwhile = float(network.errors) < share * float(leader.errors)
-        if not (worthwhile and network.errors.beats(leader.errors)):
-            return leader
-        cubic = self._cubic(network) if hidden is None else None
-        if cubic and CUBIC * float(cubic.errors) < float(network.errors):
-            return cubic
-        return self._widened(network)
+        enough = float(network.errors) < share * float(linear.errors)
+        return bool(enough and network.errors.beats(linear.errors))
 
     def _orders(self, hidden: int | None) -> list[int]:
         most = min(self._subspace(record).most_hidden for record in self.trials.folds)
@@ -124,6 +128,21 @@ class Structures:
                 order = known
             else:
                 return leader
+
+    def _steadier(self, network: Candidate, linear: Candidate) -> Candidate:
+        """That law, or one whose inputs act linearly, whichever should do better under new inputs.
+
+        Under feedback, or along a repeated motion, the input is nearly a function of the state.
+        Units that see both then fit the held-out samples too, whatever they do elsewhere.
+        """
+        if not self._record.v.size:
+            return network
+        base = self._linear_of(network.fits[0].model.hidden, self._integrators(network))
+        most = DARING * (float(network.errors) + GOOD_ENOUGH)
+        for affine in self._with_units(base, None, affine=True):
+            if float(affine.errors) < most and self._is_worthwhile(affine, linear):
+                return min(network, affine, key=self.trials.risk)
+        return network
 
     @property
     def _record(self) -> Record:
@@ -212,13 +231,17 @@ class Structures:
         outer = candidate.fits[0].width.rate.outer[:, : self._record.x.shape[1]]
         return tuple(np.flatnonzero(~outer.any(axis=0)).tolist())
 
-    def _with_units(self, base: Candidate, rival: Candidate | None) -> Iterator[Candidate]:
+    def _with_units(
+        self, base: Candidate, rival: Candidate | None, affine: bool = False
+    ) -> Iterator[Candidate]:
         """That law with more tanh units, if the record can afford them."""
         have = sum(map(len, base.fits[0].law.rate.layers))
+        affine = affine or _is_affine(base.fits[0])
         for units in [have] if have else [UNITS, UNITS // 2]:
-            starts = [with_units(fit, units, self.generator) for fit in base.fits]
+            starts = [with_units(fit, units, self.generator, affine) for fit in base.fits]
             if starts[0].count <= self._most_weights and have + units <= MOST_UNITS:
-                name = f"{have + units} tanh units, {_form_of(base)}"
+                seen = " of the states" if affine else ""
+                name = f"{have + units} tanh units{seen}, {_form_of(base)}"
                 yield self._candidate(name, (self.trials.shot(fit, 4) for fit in starts), rival)
                 return
 
@@ -241,6 +264,13 @@ class Structures:
         base = self._linear_of(network.fits[0].model.hidden, self._integrators(network))
         fits = (self.trials.shot(with_cubes(fit), 3) for fit in base.fits)
         return self._candidate(f"cubic, {_form_of(base)}", fits, network)
+
+
+def _is_affine(fit: LawFit) -> bool:
+    """Whether it has units and inputs, and no unit sees an input."""
+    inputs = slice(fit.law.size, -1)
+    on_inputs = [layer[:, inputs] for layer in fit.width.rate.layers]
+    return any(weights.size and not weights.any() for weights in on_inputs)
 
 
 def _form_of(candidate: Candidate) -> str:

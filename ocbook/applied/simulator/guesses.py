@@ -144,17 +144,21 @@ def _solved(regressors: Array, targets: Array) -> Array:
     return np.reshape(rows, (-1, regressors.shape[1]))
 
 
-def with_units(fit: LawFit, units: int, generator: np.random.Generator) -> LawFit:
+def with_units(
+    fit: LawFit, units: int, generator: np.random.Generator, affine: bool = False
+) -> LawFit:
     """With more tanh units, which have no effect as yet. Their prior is centred where they start.
 
-    The sensor gets some too, unless it only repeats the states.
+    The sensor gets some too, unless it only repeats the states. If ``affine``, no unit sees an
+    input, so the inputs act linearly however strong they are.
     """
     law, record = fit.law, fit.record
     acting = np.ones(len(law.scale) + 1)
     acting[: record.x.shape[1]] = fit.width.rate.outer[:, : record.x.shape[1]].any(axis=0)
+    acting[law.size : -1] = not affine
 
     fit = _widened(fit, "rate", _random_layer(units, acting, generator), fit.changes)
-    instant = record.D.any()
+    instant = record.D.any() and not affine
     if not len(record.D) or (
         record.outputs_only and not (instant and fit.observer and fit.rest is None)
     ):

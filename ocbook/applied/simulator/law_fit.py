@@ -80,6 +80,18 @@ class LawFit:
         root = directions * np.sqrt(np.abs(sizes))[:, None]
         return z, np.pad(root, ((0, 0), (0, len(law.carried)), (0, 0)))
 
+    def checked_belief(self, rows: Array) -> tuple[Array, Array]:
+        """``belief``, widened where z was last fitted further from it than it allows.
+
+        An observer trusts its law, so that of a rough law is sure of a wrong state. Held to that
+        state, the next law would be rougher still.
+        """
+        z, root = self.belief(rows)
+        if self.observer is None or self.found is None or not np.array_equal(self.found[0], rows):
+            return z, root
+        misses = np.linalg.pinv(root, 1e-4) @ (self.found[1] - z)[..., None]
+        return z, root * np.sqrt(np.mean(misses**2, axis=1, keepdims=True).clip(1))
+
     def found_at(self, rows: Array, otherwise: Array) -> Array:
         """z at those of these rows where it was fitted before, and the observer has no history."""
         if self.found is None:

@@ -57,7 +57,7 @@ class Shooting:
         # Each kind of reading counts by its own precision, within limits.
         variance = fit.variance + 1e-3 * fit.variance.max()
         self.emphasis = self.read * np.sqrt(variance.min() / variance)
-        self.first, self.root = fit.belief(stretches.rows[0])
+        self.first, self.root = fit.checked_belief(stretches.rows[0])
         # Misfits within a time scale, or in stretches that overlap, are not independent evidence.
         rows = stretches.rows[self.read.any(axis=2)]
         overlap = len(rows) / max(len(np.unique(rows)), 1)
