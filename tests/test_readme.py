@@ -1,7 +1,7 @@
 import json
 import re
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 
 import ocbook as oc
 
@@ -34,19 +34,18 @@ def test_the_measured_figures_are_the_recorded_ones():
         json.loads((ROOT / f"benchmarks/results/{name}.json").read_bytes())["rows"]
         for name in ("driven", "plates")
     )
-    for name, record, unit, scale in (
-        ("silverbox", "multisine", "mV", 1e3),
-        ("tanks", "test", "V", 1),
-    ):
-        ours, arx = (
-            scale
-            * median(r["errors"][record] for r in driven if (r["name"], r["model"]) == (name, m))
-            for m in ("fit_state_space", "best ARX")
-        )
-        assert f"| {ours:.2f} {unit} | {arx:.2f} {unit}," in README
-    rows = [row for row in plates if row["task"] == "second plate"]
-    for method in ("model", "same well, fluorescence shifted"):
-        both = (
-            median(r[key] for r in rows if r["method"] == method) for key in ("fluorescence", "OD")
-        )
-        assert "| {:.3f} and {:.3f}".format(*both) in README
+
+    def errors(name, model):
+        return [row["error"] for row in driven if (row["name"], row["model"]) == (name, model)]
+
+    def shown(ours, baseline):
+        return f"| {median(ours):.3g} | {max(ours):.3g} | {baseline:.3g} |"
+
+    names = [row["name"] for row in driven if row["model"] == "ARX"]
+    ratios = [median(errors(name, "fit_state_space")) / errors(name, "ARX")[0] for name in names]
+    assert f"{geometric_mean(ratios):.2f} times the error" in README
+    for name in ("Wiener-Hammerstein", "Silverbox", "tanks", "EMPS"):
+        assert shown(errors(name, "fit_state_space"), *errors(name, "ARX")) in README
+    look_up, _, *seeds = (row for row in plates if row["task"] == "second plate")
+    for channel in ("fluorescence", "OD"):
+        assert shown([row[channel] for row in seeds], look_up[channel]) in README
