@@ -10,7 +10,7 @@ import ocbook as oc
 from ocbook.applied.simulator.guesses import Form, on_window, with_hidden_states, with_units
 from ocbook.applied.simulator.record import Record
 from ocbook.applied.simulator.shooting import Shooting
-from ocbook.applied.simulator.subspace import Subspace
+from ocbook.applied.simulator.subspace import PastProjection
 from ocbook.core.fitting.samples import Samples
 
 STARTS, STEPS = np.array([5, 20]), 30
@@ -29,7 +29,7 @@ def fit(request):
     form = Form(4, (samples.states.standardise(REST[0]), samples.inputs.standardise(REST[1])))
     if request.param == "dictionary":
         return on_window(record, oc.Polynomial(2), 2, form)
-    fit = with_hidden_states(Subspace.of(record, 4), 2, replace(form, damped=True))
+    fit = with_hidden_states(PastProjection.of(record, 4), 2, replace(form, damped=True))
     if request.param == "linear":
         return fit
     fit = with_units(fit, 4, generator)

@@ -25,7 +25,7 @@ from ocbook.applied.simulator.guesses import Form, on_window, with_hidden_states
 from ocbook.applied.simulator.law_fit import LawFit
 from ocbook.applied.simulator.record import Record
 from ocbook.applied.simulator.state_space import StateSpaceModel
-from ocbook.applied.simulator.subspace import Subspace, feedthrough
+from ocbook.applied.simulator.subspace import PastProjection, feedthrough
 from ocbook.applied.uncertainty.covariances import measure_uncertainty
 from ocbook.applied.uncertainty.law_errors import forecast_root, step_root
 from ocbook.core.base import require_count
@@ -234,7 +234,7 @@ def _growth_time(trials: LawFolds, form: Form, depth: int) -> float:
     if form.history == 1:
         fit = on_window(trials.record, Polynomial(1), 1, form)
     else:
-        subspace = Subspace.of(trials.record, min(depth, 8))
+        subspace = PastProjection.of(trials.record, min(depth, 8))
         fit = with_hidden_states(subspace, min(subspace.most_hidden, 4), form)
     if (size := np.abs(fit.poles).max()) <= 1 + 1e-9:
         return np.inf

@@ -22,7 +22,7 @@ from ocbook.applied.simulator.guesses import (
 )
 from ocbook.applied.simulator.law_fit import LawFit
 from ocbook.applied.simulator.record import Record
-from ocbook.applied.simulator.subspace import Subspace
+from ocbook.applied.simulator.subspace import PastProjection
 from ocbook.core.dictionaries import Polynomial, describe
 
 ORDERS = (0, 1, 2, 3, 5, 7, 10, 14, 20, 28, 38, 50)  # hidden states
@@ -192,8 +192,8 @@ class Structures:
         return self._guessed(name, lambda record: on_window(record, dictionary, seen, form))
 
     @cached_property
-    def _subspace(self) -> Callable[[Record], Subspace]:
-        return cache(partial(Subspace.of, depth=self.depth))
+    def _subspace(self) -> Callable[[Record], PastProjection]:
+        return cache(partial(PastProjection.of, depth=self.depth))
 
     def _hidden(self, hidden: int, integrators: tuple[int, ...] = ()) -> Candidate:
         names, form = self._record.channels.names, replace(self.form, integrators=integrators)

@@ -11,7 +11,7 @@ import numpy as np
 from ocbook.applied.simulator.law import Law, joined
 from ocbook.applied.simulator.law_fit import LawFit, observer_of
 from ocbook.applied.simulator.record import Record
-from ocbook.applied.simulator.subspace import REGRESSED, Subspace
+from ocbook.applied.simulator.subspace import REGRESSED, PastProjection
 from ocbook.applied.simulator.terms import Terms
 from ocbook.core.base import Array
 from ocbook.core.data.subsets import at_random
@@ -38,7 +38,7 @@ class Form:
     integrators: tuple[int, ...] = ()
 
 
-def with_hidden_states(subspace: Subspace, hidden: int, form: Form) -> LawFit:
+def with_hidden_states(subspace: PastProjection, hidden: int, form: Form) -> LawFit:
     """The linear law that best carries the leading states of a subspace on to the next."""
     record, rows, n = subspace.record, subspace.rows, subspace.record.x.shape[1]
     z, later = (states[:, : n + hidden] for states in (subspace.now, subspace.later))

@@ -14,7 +14,7 @@ REGRESSED = 2**14  # samples that a first guess is fitted to
 
 
 @dataclass(frozen=True, eq=False)
-class Subspace:
+class PastProjection:
     """States that are linear in the past, as in N4SID (Van Overschee and De Moor, 1994).
 
     ``depth`` future samples of x are regressed on as many past ones with their inputs, and on the
@@ -34,7 +34,7 @@ class Subspace:
     later: Array
 
     @classmethod
-    def of(cls, record: Record, depth: int) -> Subspace:
+    def of(cls, record: Record, depth: int) -> PastProjection:
         """Fitted to the samples that are not held out."""
         windows, n = record.windows, record.x.shape[1]
         rows = _with_past(record, depth)
