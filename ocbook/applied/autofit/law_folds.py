@@ -116,7 +116,8 @@ class LawFolds:
 
     def candidate(self, name: str, fits: Iterable[LawFit], rival: Candidate | None) -> Candidate:
         """These fits, one for each fold. Once they are hopeless, the rival's errors stand in."""
-        found, parts = [], []
+        found = []
+        parts = []
         for fit in fits:
             found.append(fit)
             parts.append(self.errors(fit))

@@ -103,7 +103,8 @@ def fit_state_space(
     setup = replace(setup, free_window=free)
     if given:
         setup = setup.holding_out()
-        model, fit = _large_network(setup, given), None
+        model = _large_network(setup, given)
+        fit = None
     else:
         with threadpool_limits(1, "blas"):  # at this size, threads only hinder one another
             model, fit = _chosen(setup, dictionary, hidden)
@@ -172,7 +173,8 @@ def _chosen(
     elif history > 1:
         structures, drift = without_drift(structures, hidden)
         notes += (drift,) if drift else ()
-        trials, found = structures.trials, structures.of_hidden(hidden)
+        trials = structures.trials
+        found = structures.of_hidden(hidden)
     else:
         found = structures.of_measured()
         held = replace(setup, everything=record.samples).holding_out()

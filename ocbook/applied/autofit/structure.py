@@ -78,7 +78,8 @@ class Structures:
 
     def of_hidden(self, hidden: int | None) -> Candidate:
         """The best law with so many hidden states, or with any number."""
-        leader, orders = self.linear(hidden), self._orders(hidden)
+        leader = self.linear(hidden)
+        orders = self._orders(hidden)
         if float(leader.errors) <= PERFECT or not (network := self._network(leader, orders)):
             return leader
         if not self._is_worthwhile(network, leader):
@@ -105,12 +106,14 @@ class Structures:
 
         The errors of a linear law hide the weaker states, so its order is only a place to begin.
         """
-        n, known = self._record.x.shape[1], linear.fits[0].model.hidden
+        n = self._record.x.shape[1]
+        known = linear.fits[0].model.hidden
         # Shooting damps a lasting mode, and spends states on it that an integrator does not need.
         lasting = max(self.lasting(linear), self.lasting(self._hidden(known)), key=len)
         order = 1 if lasting else min(max(known, 1), FIRST_ORDER)
         order = min(orders, key=lambda each: abs(each - order))
-        kinds, leader = sorted({lasting, ()}, reverse=True), None
+        kinds = sorted({lasting, ()}, reverse=True)
+        leader = None
         if self._linear_of(order, kinds[0]).errors.beats(self._linear_of(order).errors):
             kinds = kinds[:1]
         while True:
@@ -120,7 +123,8 @@ class Structures:
                 leader = self._best([leader, *found]) if leader else next(found, None)
             if leader is None:
                 return None
-            kinds, higher = [self._integrators(leader)], [each for each in orders if each > order]
+            kinds = [self._integrators(leader)]
+            higher = [each for each in orders if each > order]
             pays = leader is not previous and leader.errors.beats(self._linear_of(order).errors)
             if pays and higher and n + higher[0] <= 2 * MOST_FREE:
                 order = higher[0]
@@ -182,7 +186,8 @@ class Structures:
         return [self._candidate(guess.name.removesuffix(", single steps"), fits)]
 
     def _on_window(self, dictionary: Any, delays: int, free: bool) -> Candidate:
-        samples, n = self._record.samples, self._record.x.shape[1]
+        samples = self._record.samples
+        n = self._record.x.shape[1]
         small = max(OBSERVABLES, dictionary.size(n)) if free else np.inf
         seen = sum(dictionary.size(n * k) <= small for k in range(1, delays + 1))
         require_room(replace(samples, windows=replace(samples.windows, delays=seen)), dictionary)
@@ -196,7 +201,8 @@ class Structures:
         return cache(partial(PastProjection.of, depth=self.depth))
 
     def _hidden(self, hidden: int, integrators: tuple[int, ...] = ()) -> Candidate:
-        names, form = self._record.channels.names, replace(self.form, integrators=integrators)
+        names = self._record.channels.names
+        form = replace(self.form, integrators=integrators)
         name = ", ".join(
             [f"linear, hidden={hidden}", *(f"{names[j]} integrates" for j in integrators)]
         )
@@ -251,7 +257,8 @@ class Structures:
             # The winner sees five times as much of so long a record, so a tie goes to more units.
             return self._best([*self._with_units(leader, leader), leader])
         while leader.fits[0].law.rate.layers:
-            previous, leader = leader, self._best([leader, *self._with_units(leader, leader)])
+            previous = leader
+            leader = self._best([leader, *self._with_units(leader, leader)])
             if leader is previous:
                 break
         return leader

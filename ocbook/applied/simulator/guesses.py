@@ -40,7 +40,9 @@ class Form:
 
 def with_hidden_states(subspace: PastProjection, hidden: int, form: Form) -> LawFit:
     """The linear law that best carries the leading states of a subspace on to the next."""
-    record, rows, n = subspace.record, subspace.rows, subspace.record.x.shape[1]
+    record = subspace.record
+    rows = subspace.rows
+    n = subspace.record.x.shape[1]
     z, later = (states[:, : n + hidden] for states in (subspace.now, subspace.later))
     rest = None
     if form.rest is not None:
@@ -63,7 +65,9 @@ def with_hidden_states(subspace: PastProjection, hidden: int, form: Form) -> Law
 
 def on_window(record: Record, dictionary: Any, seen: int, form: Form) -> LawFit:
     """The law that best steps a window on, with observables of its ``seen`` newest samples."""
-    delays, (x, u) = form.history, (record.channels, record.samples.inputs)
+    delays = form.history
+    x = record.channels
+    u = record.samples.inputs
     windows = replace(record.windows, delays=delays)
     rows = at_random(windows.pairs[~record.held[windows.pairs + 1]], REGRESSED)
     e = joined(record.window(rows, delays), record.v[rows])
@@ -76,7 +80,8 @@ def on_window(record: Record, dictionary: Any, seen: int, form: Form) -> LawFit:
         to_user[:, -1] = np.tile(x.mean - offset, seen)
         phi = dictionary.build(e @ to_user.T)
         rate = Terms(np.zeros((len(x), e.shape[1] + len(phi))), (), (phi,), to_user)
-    first, present = delays * len(x), e.shape[1] - 1 - len(u)
+    first = delays * len(x)
+    present = e.shape[1] - 1 - len(u)
     past = [*range(present, present + len(u)), *range(first, len(window))][: len(window) - first]
     law = _blank(record, rate, window.mean, window.scale, (*range(first - len(x)), *past))
     rest = None
@@ -88,16 +93,16 @@ def on_window(record: Record, dictionary: Any, seen: int, form: Form) -> LawFit:
 
 def _blank(record: Record, rate: Terms, mean: Array, scale: Array, lags: tuple[int, ...]) -> Law:
     """A law with this rate, for these states and then the conditions. Its sensor is unfitted."""
-    codes, inputs, size = record.codes.shape[1], record.samples.inputs, len(mean)
+    codes = record.codes.shape[1]
+    inputs = record.samples.inputs
+    size = len(mean)
     outer = np.zeros((len(record.D), rate.outer.shape[1]))
     outer[:, size + codes : size + codes + len(inputs)] = record.D
     sensor = replace(rate, outer=outer)
     if record.outputs_only:
         sensor = Terms((outer + np.eye(*outer.shape))[:, : size + codes + len(inputs) + 1])
-    mean, scale = (
-        np.r_[mean, np.zeros(codes), inputs.mean],
-        np.r_[scale, np.ones(codes), inputs.scale],
-    )
+    mean = np.r_[mean, np.zeros(codes), inputs.mean]
+    scale = np.r_[scale, np.ones(codes), inputs.scale]
     return Law(rate, sensor, mean, scale, carried=(*lags, *range(size, size + codes)))
 
 
@@ -120,7 +125,8 @@ def _regressed(
     if not record.outputs_only:
         undriven = ~np.isin(np.arange(len(sizes)), range(law.size, len(law.scale))) / sizes
         outputs = record.readings[rows, record.x.shape[1] :] - law.sensor(e)
-        sensor, free = sensor + _solved(terms * undriven, outputs) * undriven, free + undriven
+        sensor = sensor + _solved(terms * undriven, outputs) * undriven
+        free = free + undriven
     law = law.with_weights(np.append(rate, sensor))
     width = law.with_weights(LINEAR_WIDTH * np.append(np.outer(changes, acting), free))
     variance = np.ones(record.readings.shape[1])
@@ -152,7 +158,8 @@ def with_units(
     The sensor gets some too, unless it only repeats the states. If ``affine``, no unit sees an
     input, so the inputs act linearly however strong they are.
     """
-    law, record = fit.law, fit.record
+    law = fit.law
+    record = fit.record
     acting = np.ones(len(law.scale) + 1)
     acting[: record.x.shape[1]] = fit.width.rate.outer[:, : record.x.shape[1]].any(axis=0)
     acting[law.size : -1] = not affine

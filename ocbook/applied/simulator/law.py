@@ -93,7 +93,8 @@ class Law(Immutable):
     def simulate(self, z: Array, v: Array) -> Array:
         """e at every sample, from the first z and (time, batch, m) inputs: (time, batch, ·)."""
         e = joined(np.broadcast_to(z, (len(v), *z.shape)), v)
-        rate, width = self.rate, e.shape[2]
+        rate = self.rate
+        width = e.shape[2]
         if self.substeps > 1 or len(rate.layers) > 1:
             for now, after in zip(e, e[1:, :, : self.size], strict=False):
                 self._advance(now, after, self.substeps)
@@ -114,7 +115,8 @@ class Law(Immutable):
 
         Those are (batch, size, size + m) and (batch, moved, weights), or with no weights unasked.
         """
-        e, moved = joined(z, v), self.moved
+        e = joined(z, v)
+        moved = self.moved
         after = np.empty_like(z, dtype=float)
         path = np.empty((len(e), samples * self.substeps, e.shape[1]))
         self._advance(e, after, path.shape[1], path)
@@ -130,7 +132,8 @@ class Law(Immutable):
 
     def read_slopes(self, z: Array, v: Array, of_weights: bool = False) -> tuple[Array, ...]:
         """``read``, and its derivatives by (z, v) and by the sensor's weights, as for the step."""
-        e, count = joined(z, v), len(self.sensor.outer)
+        e = joined(z, v)
+        count = len(self.sensor.outer)
         by_weights = np.empty((len(e), count, 0))
         if of_weights and count:
             each = np.broadcast_to(np.eye(count), (len(e), 1, count, count))

@@ -69,9 +69,11 @@ class LawFit:
 
     def belief(self, rows: Array) -> tuple[Array, Array]:
         """z at these rows, and a root of its covariance: (rows, size) and (rows, size, ·)."""
-        law, record = self.law, self.record
+        law = self.law
+        record = self.record
         if self.observer is None:
-            z, lags = record.window(rows, self.history), rows[:, None] - np.arange(self.history)
+            z = record.window(rows, self.history)
+            lags = rows[:, None] - np.arange(self.history)
             guessed = np.isnan(record.windows.measured[lags])
             deviations = np.sqrt(np.where(guessed, 1, self.variance[: law.moved]))
             return z, np.eye(law.size, guessed[0].size) * deviations.reshape(len(rows), 1, -1)
@@ -110,10 +112,12 @@ class LawFit:
 
     def stabilised(self) -> LawFit:
         """With any growing mode of the linear part mirrored, if it must be damped."""
-        law, moved = self.law, self.law.moved
+        law = self.law
+        moved = self.law.moved
         if not self.damped or np.abs(self.poles).max() <= 1:
             return self
-        K, white = np.eye(moved + 1), np.vstack([np.eye(moved), -np.eye(moved)])
+        K = np.eye(moved + 1)
+        white = np.vstack([np.eye(moved), -np.eye(moved)])
         K[:moved, :moved] += law.rate.outer[:, :moved]
         mirrored = least_change(K, joined(white, white[:, :0]), lambda size: 1 / size.clip(1), 0)
         outer = law.rate.outer.copy()
@@ -126,7 +130,8 @@ class LawFit:
         misfits = stretches.misfits(law, e)
         variance = _mean_squares(misfits)
         moving = np.diff(stretches.rows, axis=0) > 0
-        z, moves = e[:-1, :, : law.moved][moving], np.diff(e[..., : law.moved], axis=0)[moving]
+        z = e[:-1, :, : law.moved][moving]
+        moves = np.diff(e[..., : law.moved], axis=0)[moving]
         if not np.isfinite(variance.sum() + np.sum(z**2)):
             return replace(self, variance=np.full_like(variance, np.inf))
         fit = replace(self, law=law, variance=variance, memory=_memory(misfits / np.sqrt(variance)))

@@ -42,7 +42,8 @@ class Observer(Immutable):
         self, law: Law, x: Array, v: Array, codes: Array, outputs_only: bool
     ) -> tuple[Array, Array]:
         """The same, and the covariance of the entries that the law moves."""
-        (count, samples, n), moved = x.shape, law.moved
+        (count, samples, n) = x.shape
+        moved = law.moved
         e = joined(np.hstack([np.tile(self.mean, (count, 1)), codes]), v[:, 0])
         units = None
         if outputs_only and law.sensor.layers:
@@ -53,16 +54,19 @@ class Observer(Immutable):
         distinct = slice(1 if linear and not np.isnan(x).any() else count)
         read = ~np.isnan(x[distinct])
         begun = np.logical_or.accumulate(read.any(axis=2), axis=1)[..., None]
-        P, identity = self.spread[None], np.eye(moved)
+        P = self.spread[None]
+        identity = np.eye(moved)
         for k in range(samples):
             if k:
                 A = identity + law.rate.slopes(e[distinct])[..., :moved] * begun[:, k - 1, None]
                 P = A @ P @ A.swapaxes(1, 2) + self.process * begun[:, k - 1, None]
                 e[:, :moved] += law.rate(e) * begun[:, k - 1]
                 e[:, law.size : -1] = v[:, k]
-            miss, C = x[:, k] - e[:, :n], identity[:n]
+            miss = x[:, k] - e[:, :n]
+            C = identity[:n]
             if units:
-                miss, C = miss - units(e), C + units.slopes(e)[..., :moved]
+                miss = miss - units(e)
+                C = C + units.slopes(e)[..., :moved]
             change, P = self._corrected(
                 np.where(read[:, k], miss, 0), C * read[:, k, :, None], P, linear
             )
@@ -73,16 +77,15 @@ class Observer(Immutable):
         """The change in z and the new covariance, after one reading at a time."""
         change = np.zeros((len(miss), P.shape[1]))
         for j, noise in enumerate(self.noise):
-            row, left = C[:, j], miss[:, j] - np.einsum("...i,...i", C[:, j], change)
+            row = C[:, j]
+            left = miss[:, j] - np.einsum("...i,...i", C[:, j], change)
             shared = np.einsum("...ij,...j", P, row)
             variance = np.abs(np.einsum("...i,...i", shared, row))
             if not linear:  # a slope that was taken at a poor guess leaves the belief too narrow
                 wider = np.fmax(left**2 / (variance + noise) / SURPRISING**2, 1)
-                P, shared, variance = (
-                    P * wider[:, None, None],
-                    shared * wider[:, None],
-                    variance * wider,
-                )
+                P = P * wider[:, None, None]
+                shared = shared * wider[:, None]
+                variance = variance * wider
             gain = shared / (variance + noise)[:, None]
             change += gain * left[:, None]
             P = P - gain[:, :, None] * shared[:, None]

@@ -89,7 +89,8 @@ class Record:
         Each has ``history`` samples up to it. A stretch that begins in a gap would be wasted.
         """
         windows = replace(self.windows, delays=history)
-        rows, spacing = windows.origins, max(horizon // OVERLAP, len(windows.x) // most, 1)
+        rows = windows.origins
+        spacing = max(horizon // OVERLAP, len(windows.x) // most, 1)
         age = windows.age(rows)
         inside = (age == 0) | (windows.remaining[rows] + spacing > horizon)
         rows = rows[inside & (age % spacing == 0)]

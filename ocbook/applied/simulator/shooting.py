@@ -50,8 +50,10 @@ class Shooting:
     """
 
     def __init__(self, fit: LawFit, stretches: Stretches) -> None:
-        self.fit, self.stretches = fit, stretches
-        self.free, self.width = np.flatnonzero(fit.width.weights), fit.width.weights
+        self.fit = fit
+        self.stretches = stretches
+        self.free = np.flatnonzero(fit.width.weights)
+        self.width = fit.width.weights
         self.centre = fit.centre.weights
         self.read = ~np.isnan(stretches.targets)
         # Each kind of reading counts by its own precision, within limits.
@@ -76,7 +78,8 @@ class Shooting:
 
     def solved(self) -> LawFit:
         """The fit after one round of Marquardt's steps."""
-        fit, free = self.fit, self.free
+        fit = self.fit
+        free = self.free
         weights = (fit.law.weights - self.centre)[free] / self.width[free]
         moves = fit.found_at(self.stretches.rows[0], self.first) - self.first
         states = np.linalg.pinv(self.root, 1e-4) @ moves[..., None] / self.unit
@@ -88,7 +91,8 @@ class Shooting:
 
     def unpacked(self, unknowns: Array) -> tuple[Law, Array]:
         """The law and the first states."""
-        free, weights = self.free, self.fit.law.weights
+        free = self.free
+        weights = self.fit.law.weights
         weights[free] = self.centre[free] + self.width[free] * unknowns[: len(free)]
         moves = self.root @ unknowns[len(free) :].reshape(len(self.first), -1, 1)
         law = self.fit.at_rest(self.fit.law.with_weights(weights))
@@ -117,9 +121,12 @@ class Shooting:
 
     def normal(self, simulation: tuple[Law, Array]) -> tuple[Bordered, Pull]:
         """The normal equations about a simulation."""
-        J, count, width = self.slopes(*simulation), len(self.free), self.width[self.free]
+        J = self.slopes(*simulation)
+        count = len(self.free)
+        width = self.width[self.free]
         J = J.reshape(len(J), -1, J.shape[3])
-        flat, root = J.reshape(-1, J.shape[2]), self.unit * self.root
+        flat = J.reshape(-1, J.shape[2])
+        root = self.unit * self.root
         of_modes = self._modes(simulation[0], slopes=True)[1]
         shared = ((flat.T @ flat)[:count, :count] + of_modes.T @ of_modes) * np.outer(width, width)
         cross = root.swapaxes(1, 2) @ (J[..., count:].swapaxes(1, 2) @ J)
@@ -138,7 +145,8 @@ class Shooting:
 
         Units are bounded, so a law whose linear part decays can never diverge.
         """
-        moved, steps = law.moved, len(self.read)
+        moved = law.moved
+        steps = len(self.read)
         if not self.lasting:
             return np.zeros(0), np.zeros((0, len(self.free)))
         values, right = np.linalg.eig(np.eye(moved) * self.acting + law.rate.outer[:, :moved])

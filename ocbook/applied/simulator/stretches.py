@@ -49,7 +49,8 @@ def sensitivities(law: Law, e: Array, readings: int, free: Array, rest: Array | 
         rest: An e whose rate is subtracted from every other, if there is one.
     """
     time, count, _ = e.shape
-    size, blocks = law.size, -(-time // BLOCK)
+    size = law.size
+    blocks = -(-time // BLOCK)
     length = -(-time // blocks)
     of_rate = free[free < len(law.rate.weights)]
     of_sensor = free[len(of_rate) :] - len(law.rate.weights)
@@ -65,7 +66,8 @@ def sensitivities(law: Law, e: Array, readings: int, free: Array, rest: Array | 
             own = slice(k * count, (k + 1) * count)
             ahead = by_start[own] @ S
             ahead[..., : len(of_rate)] += by_weights[own]
-            found[:, first + k], S = ahead[:, :-size], ahead[:, -size:]
+            found[:, first + k] = ahead[:, :-size]
+            S = ahead[:, -size:]
     found = found.reshape(count, blocks * length, readings, -1)
     if len(of_sensor):
         outputs = len(law.sensor.outer)
@@ -88,7 +90,8 @@ def _within(
 ) -> tuple[Array, Array]:
     """The derivatives of each block's readings and end, by its first z and the rate's weights."""
     count, length, _ = e.shape
-    size, moved = law.size, law.moved
+    size = law.size
+    moved = law.moved
     # A linear law has the same slopes in every block.
     linear = not any(terms.layers or terms.features for terms in (law.rate, law.sensor))
     distinct = 1 if linear else count

@@ -36,16 +36,19 @@ class PastProjection:
     @classmethod
     def of(cls, record: Record, depth: int) -> PastProjection:
         """Fitted to the samples that are not held out."""
-        windows, n = record.windows, record.x.shape[1]
+        windows = record.windows
+        n = record.x.shape[1]
         rows = _with_past(record, depth)
         rows = rows[windows.remaining[rows] >= depth]
         rows = _fitted(record, rows)
         past = _past(record, rows, depth)
-        width, steady = past.shape[1], record.codes.shape[1] + 1
+        width = past.shape[1]
+        steady = record.codes.shape[1] + 1
         # One triangular factor stands for all the samples in every regression below.
         ahead = _block(record.v, rows, depth), _block(record.x, rows, depth)
         R = np.asarray(np.linalg.qr(np.hstack([past, *ahead]), mode="r")) / np.sqrt(len(rows))
-        before, future = R[:, :width], R[:, -depth * n :]
+        before = R[:, :width]
+        future = R[:, -depth * n :]
         present = _solved(before, future[:, :n])
         weights = _solved(R[:, : -depth * n], future)[:width]
         known = np.hstack([present, np.eye(width, steady, steady - width)])
@@ -80,7 +83,8 @@ def feedthrough(record: Record, depth: int) -> Array:
 
 def without_trend(record: Record, depth: int) -> Record:
     """The record less the straight line in time that the last inputs leave unexplained."""
-    windows, rows = record.windows, _with_past(record, depth)
+    windows = record.windows
+    rows = _with_past(record, depth)
     time = (windows.position - windows.remaining)[:, None] / len(windows.x)
     inputs = _block(record.v, rows - depth, depth + 1)
     regressors = np.hstack([time[rows], inputs, record.codes[rows], np.ones((len(rows), 1))])

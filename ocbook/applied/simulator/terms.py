@@ -39,7 +39,8 @@ class Terms(Immutable):
 
     def with_weights(self, weights: Array) -> Terms:
         """The same form with other ``weights``."""
-        matrices, first = [], 0
+        matrices = []
+        first = 0
         for matrix in self.outer, *self.layers:
             matrices.append(weights[first : first + matrix.size].reshape(matrix.shape))
             first += matrix.size
