@@ -116,6 +116,8 @@ class Structures:
         leader = None
         if self._linear_of(order, kinds[0]).errors.beats(self._linear_of(order).errors):
             kinds = kinds[:1]
+        # One poor start must not end the search, where so long a record leaves much to gain.
+        patience = 1 if len(self._record.x) > FINAL else 0
         while True:
             previous = leader
             for integrators in kinds:
@@ -125,7 +127,11 @@ class Structures:
                 return None
             kinds = [self._integrators(leader)]
             higher = [each for each in orders if each > order]
-            pays = leader is not previous and leader.errors.beats(self._linear_of(order).errors)
+            if leader is previous:
+                patience -= 1
+            else:
+                patience = max(patience, 0)
+            pays = patience >= 0 and leader.errors.beats(self._linear_of(order).errors)
             if pays and higher and n + higher[0] <= 2 * MOST_FREE:
                 order = higher[0]
             elif order < known <= MOST_FREE - n:  # dead time gains nothing until it all fits in
