@@ -72,7 +72,7 @@ class Progress:
             return reason
         if self.is_good_enough and drift(rival, fold.samples, fold.generator()) <= SETTLED:
             return "The leader is good enough"
-        found, scorer = with_simulator(fold, self.scorers[0], rival)
+        found, scorer = with_simulator(fold, self.scorers[0], rival, len(self.scorers))
         if scorer is not self.scorers[0]:
             self.scorers = [scorer]
         return found

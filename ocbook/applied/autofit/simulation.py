@@ -29,7 +29,9 @@ ENOUGH_RUNS = 1000
 TRUSTED = 0.3
 
 
-def with_simulator(setup: Setup, scorer: Scorer, rival: Model) -> tuple[Setup, Scorer]:
+def with_simulator(
+    setup: Setup, scorer: Scorer, rival: Model, folds: int = 1
+) -> tuple[Setup, Scorer]:
     """The setup with cleaned and simulated runs, if a simulator earns that by beating a rival.
 
     The scorer that comes back starts its forecasts from the cleaned states, and has simulated runs
@@ -39,9 +41,12 @@ def with_simulator(setup: Setup, scorer: Scorer, rival: Model) -> tuple[Setup, S
         return setup, scorer
     theirs = found.scorer.compared(rival)
     trusted = found.errors.beats(theirs) and found.share(theirs) <= TRUSTED
-    if found.paths is not None:
-        setup = cleaned(setup, found, theirs)
-    scorer = found.scorer if found.errors.beats(theirs) else scorer
+    # Cleaning serves this fold alone, and a narrow win is not worth the evidence of the others.
+    if trusted or folds == 1 or setup.imputation_errors is not None:
+        if found.paths is not None:
+            setup = cleaned(setup, found, theirs)
+        if found.errors.beats(theirs):
+            scorer = found.scorer
     if not trusted:
         choice = Choice("simulated runs", "none added", found.reason(theirs))
         return replace(setup, choices=(*setup.choices, choice)), scorer
