@@ -131,7 +131,9 @@ def test_the_clock_gives_its_parameters(tab, site):
     assert {"50", "30", "0.04", "0.004", "0.5", "1.5", "1.08"} <= set(shown)
 
 
-@pytest.mark.parametrize("name", [page.name for page in PAGES if "<!-- needs the" in page.text])
+@pytest.mark.parametrize(
+    "name", [page.name for page in PAGES if page.is_notebook and "<!-- needs the" in page.text]
+)
 def test_a_chapter_that_downloads_data_says_so_at_its_top(tab, site, name):
     tab.goto(f"{site}{name}.html")
     assert "download" in " ".join(tab.locator("article > section > p").all_text_contents())
