@@ -24,8 +24,8 @@ def check_independence(evidence: Evidence) -> Finding:
     rank = len(evidence.K)
     size = len(evidence.model.K)
     noisy = "the states' errors are too large to tell" if evidence.noise > LOOSEST else ""
-    caveat = evidence.scarce or noisy
-    return compare(size - rank, 0, f"rank {rank} of {size}", caveat if rank < size else "")
+    doubt = evidence.scarce or noisy
+    return compare(size - rank, 0, f"rank {rank} of {size}", doubt if rank < size else "")
 
 
 @model_check("ψ is closed", "(18)")
@@ -44,7 +44,7 @@ def check_closure(evidence: Evidence) -> Finding:
     now = scipy.linalg.orth(np.hstack([evidence.now, u]), evidence.floor)
     later = scipy.linalg.orth(evidence.later, evidence.floor)
     sine = spread(later - now @ (now.T @ later)) * np.sqrt(len(later))
-    return compare(sine, evidence.loosest, caveat=evidence.scarce)
+    return compare(sine, evidence.loosest, doubt=evidence.scarce)
 
 
 @model_check("The matrices describe the runs", "(2)")

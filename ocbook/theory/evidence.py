@@ -192,15 +192,15 @@ class Evidence:
         ``clear`` says whether the ranks behind the residual were decided.
         """
         threshold = np.maximum(SAFETY * error, self.floor)
-        caveat = "" if clear else NO_GAP
+        doubt = "" if clear else NO_GAP
         allowed = self.loosest
         if self.fitted:
             allowed = max(allowed, min(self.lag * self.loosest, LOOSEST))
         if error > allowed and not residual > threshold:
             if not self.fitted:
                 return unmet("the matrices do not describe these runs")
-            caveat = "the fit's error is too large to tell"
-        return compare(residual, threshold, note, self.scarce or caveat)
+            doubt = "the fit's error is too large to tell"
+        return compare(residual, threshold, note, self.scarce or doubt)
 
     def _lift(self, x: Array) -> Array:
         if isinstance(self.model, Model):

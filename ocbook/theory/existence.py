@@ -124,8 +124,8 @@ def check_truncation(f: Map, h: Map, centre: ArrayLike, degree: int, data: Traje
     errors = truncation_error(f, h, centre, (degree, 2 * degree), data)
     low, high = errors.to_numpy().reshape(2, -1).max(axis=1)
     threshold = max(low / 2, ROUNDING * np.abs(np.vstack(data.states)).max())
-    caveat = "the error falls, but slowly" if threshold < high <= low else ""
-    finding = compare(high, threshold, f"the error at degree {degree} is {low:.2g}", caveat)
+    doubt = "the error falls, but slowly" if threshold < high <= low else ""
+    finding = compare(high, threshold, f"the error at degree {degree} is {low:.2g}", doubt)
     return Check("Raising the degree improves the forecast", "Proposition 11", *finding)
 
 

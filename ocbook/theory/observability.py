@@ -94,7 +94,7 @@ def check_reconstruction(evidence: Evidence, delays: int | None = None) -> Findi
         return evidence.compare(residual, error / weakest, note)
     if (seen.decided and not np.isnan(error)) or (delays == 1 and len(stack) < size):
         return unmet(note)
-    return compare(np.nan, np.nan, caveat=NO_GAP)
+    return compare(np.nan, np.nan, doubt=NO_GAP)
 
 
 def _constant_is_unseen(evidence: Evidence, seen: Subspace, delays: int, rank: int) -> bool:

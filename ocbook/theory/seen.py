@@ -93,9 +93,9 @@ def seen_by(evidence: Evidence, outputs: bool = True, states: bool = False) -> S
         ),
         "K leads out of the subspace": leak > max(explained, evidence.floor * (1 + 0.01 / margin)),
     }
-    caveat = next((reason for reason, applies in reasons.items() if applies), "")
+    doubt = next((reason for reason, applies in reasons.items() if applies), "")
     ranks = _ranks([block @ basis.T for block in blocks], noise, rounding)
-    return Subspace(basis, K_o, evidence.W @ basis.T, ranks, margin, tolerance, caveat)
+    return Subspace(basis, K_o, evidence.W @ basis.T, ranks, margin, tolerance, doubt)
 
 
 def _follows_z(responses: list[Response], combinations: Array) -> bool:

@@ -28,7 +28,7 @@ class Subspace(Result):
         ranks: The dimension revealed by one, two, three, … consecutive readings.
         margin, tolerance: The strength of the weakest direction that was kept, and the
             strength below which a direction was taken for error.
-        caveat: Why the evidence was not clear, or empty if it was.
+        doubt: Why the evidence was not clear, or empty if it was.
     """
 
     basis: Array
@@ -37,12 +37,12 @@ class Subspace(Result):
     ranks: tuple[int, ...]
     margin: float
     tolerance: float
-    caveat: str
+    doubt: str
 
     @property
     def decided(self) -> bool:
         """Whether the evidence was clear. If not, do not rely on the dimension."""
-        return not self.caveat
+        return not self.doubt
 
     @property
     def dimension(self) -> int:
@@ -65,7 +65,7 @@ class Subspace(Result):
         return summary_table(
             {
                 "dimension": self.dimension if self.decided else f"{self.dimension} (undecided)",
-                "doubt": self.caveat or "none, but modes below the tolerance go unseen",
+                "doubt": self.doubt or "none, but modes below the tolerance go unseen",
                 "eigenvalues": listed(tuple(map(_written, self.eigenvalues))),
                 "readings needed": self.delays,
                 "margin, tolerance": f"{self.margin:.2g}, {self.tolerance:.2g}",
@@ -108,8 +108,8 @@ def observable_subspace(K: ArrayLike, W_h: ArrayLike, tolerance: float = 1e-10) 
     K_o = np.linalg.solve(R.T, rows @ A @ rows.T @ R.T)
     margin = min((s for s in strengths if s > tolerance), default=np.inf)
     close = any(tolerance / 10 < s < 10 * tolerance for s in strengths)
-    caveat = "a mode is close to the tolerance" if close else ""
-    return Subspace(basis.T, K_o, W_h @ basis, tuple(ranks), margin, tolerance, caveat)
+    doubt = "a mode is close to the tolerance" if close else ""
+    return Subspace(basis.T, K_o, W_h @ basis, tuple(ranks), margin, tolerance, doubt)
 
 
 def _written(value: complex) -> str:

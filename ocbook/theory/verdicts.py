@@ -108,9 +108,9 @@ def unmet(note: str) -> Finding:
     return "hypothesis not met", np.nan, np.nan, note
 
 
-def compare(residual: float, threshold: float, note: str = "", caveat: str = "") -> Finding:
-    """Compare the two numbers. A ``caveat`` is a reason not to trust the comparison."""
-    if caveat or np.isnan(residual + threshold):
-        reason = caveat or "too few consecutive readings"
+def compare(residual: float, threshold: float, note: str = "", doubt: str = "") -> Finding:
+    """Compare the two numbers. A ``doubt`` is a reason not to trust the comparison."""
+    if doubt or np.isnan(residual + threshold):
+        reason = doubt or "too few consecutive readings"
         return "undecided", float(residual), float(threshold), reason
     return "holds" if residual <= threshold else "fails", float(residual), float(threshold), note

@@ -119,7 +119,7 @@ def test_few_runs_find_the_faint_mode_or_are_undecided(system, seed):
     noisy = oc.fit_direct(train.with_noise(3e-3), oc.Polynomial(3))
     for model, data in (learned, test), (noisy, test.with_noise(3e-3, seed=1)):
         found = theory.observable_subspace_from_data(model, data)
-        assert found.dimension == 3 or found.caveat in repr(found) and not found.decided
+        assert found.dimension == 3 or found.doubt in repr(found) and not found.decided
 
 
 @pytest.mark.parametrize("weight", [0, 1e-5, 1e-3, 1e-1])
