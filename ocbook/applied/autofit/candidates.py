@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from ocbook.applied.autofit.comparison import GOOD_ENOUGH
+from ocbook.applied.autofit.comparison import EXACT, GOOD_ENOUGH
 from ocbook.applied.autofit.cross_validation import Trial, best_trial
 from ocbook.applied.autofit.dictionary_fits import (
     affordable,
@@ -113,7 +113,7 @@ def trial_of(setup: Setup, dictionary: Dictionary) -> Trial:
 
 def polynomial(degree: int, progress: Progress) -> Trial | str:
     """Monomials. They are nearly free to try, and may be exact."""
-    if float(progress.leader.errors(progress.scorers[:1])) <= 1e-20:
+    if float(progress.leader.errors(progress.scorers[:1])) <= EXACT:
         return "The leader is exact"
     if Polynomial(degree).size(progress.nonlinear.everything.seen_width) > progress.room:
         return "It has too many terms"
@@ -188,7 +188,7 @@ def fit_automatically(setup: Setup, candidates: Mapping[str, Candidate] = CANDID
     fold = progress.leader.folds[0]
     record.append(Choice("dictionary", winner.name, "No later candidate beat it"))
     if fold.imputation_errors is not None:
-        error = winner.errors(progress.scorers[:1]).by_channel.mean()
+        error = winner.errors(progress.scorers[:1]).mean
         record += report_misses(setup.everything, fold.imputation_errors, error)
         record += report_few_readings(setup.everything, fold.imputation_errors)
     return finished(replace(fold, choices=(*fold.choices, *record)), winner.final())[0]

@@ -52,10 +52,12 @@ def _best(
     """
     samples = setup.everything
     scorers = [fold.scorer for fold in setup.folds]
-    trials = {}
+    trials = []
     for label, change in changes.items():
         changed = replace(samples, windows=replace(samples.windows, **change))
         folds = [replace(fold, everything=changed) for fold in setup.folds]
-        trials[Trial(label, folds, partial(fit_dictionary, dictionary=quick))] = changed
+        trials.append(Trial(label, folds, partial(fit_dictionary, dictionary=quick)))
     winner, choice = best_trial(decision, trials, scorers, DECISIVE)
-    return replace(setup, everything=trials[winner], choices=revised(setup.choices, choice))
+    return replace(
+        setup, everything=winner.folds[0].everything, choices=revised(setup.choices, choice)
+    )

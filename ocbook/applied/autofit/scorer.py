@@ -31,7 +31,6 @@ class Scorer:
         runs: What they are, in words, for the record.
         horizon: Samples to forecast. With 0, only the outputs at each start are judged.
         time_scale: Of the slowest state, in samples.
-        truth: The same samples with only the readings that count, if not all do.
         with_next_step: Whether the errors of the very next step count too, as further channels.
     """
 
@@ -39,7 +38,6 @@ class Scorer:
     runs: str
     horizon: int
     time_scale: float
-    truth: Windows | None = None
     with_next_step: bool = False
 
     @classmethod
@@ -88,7 +86,7 @@ class Scorer:
         """The model's errors, block by block."""
         channels = len(model.state_names) + len(model.output_names)
         squares, counts = np.zeros((2, self._blocks[-1] + 1, channels))
-        found = squared_errors(model, self.windows, self.starts, self.horizon, self.truth)
+        found = squared_errors(model, self.windows, self.starts, self.horizon)
         for rows, errors in found:
             blocks = self._blocks[rows.ravel()]
             errors = errors.reshape(rows.size, channels)
@@ -105,10 +103,6 @@ class Scorer:
     @cached_property
     def _next_step(self) -> Scorer:
         return replace(self.within(self.windows.stride), with_next_step=False)
-
-    def errors(self, model: Forecaster) -> Array:
-        """Each channel's mean squared error, in training variances."""
-        return self.compared(model).by_channel
 
     def __call__(self, model: Forecaster) -> float:
         return float(self.compared(model))

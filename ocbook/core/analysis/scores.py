@@ -121,18 +121,17 @@ def forecast_error(model: Forecaster, data: Trajectories) -> float:
 
 
 def squared_errors(
-    model: Forecaster, windows: Windows, starts: Array, horizon: int, truth: Windows | None = None
+    model: Forecaster, windows: Windows, starts: Array, horizon: int
 ) -> Iterator[tuple[Array, Array]]:
     """Rows, and the squared errors of their states and outputs, forecasting from these windows.
 
-    With a horizon of 0, they are those of the outputs at the starts themselves. ``truth`` holds
-    the readings to compare with, if those are only some. A missed reading gives NaN.
+    With a horizon of 0, they are those of the outputs at the starts themselves.
+    A missed reading gives NaN.
     """
-    truth = truth or windows
     for rows, x, y in forecasts(model, model.view(windows), starts, horizon):
-        states = truth.measured[rows] if horizon else np.full(x.shape, np.nan)
+        states = windows.measured[rows] if horizon else np.full(x.shape, np.nan)
         x_errors = _errors(states, x, model.state_channels)
-        y_errors = _errors(truth.y[rows], y, model.output_channels)
+        y_errors = _errors(windows.y[rows], y, model.output_channels)
         with np.errstate(over="ignore"):
             squares = np.dstack([x_errors, y_errors]) ** 2
         yield rows, squares
