@@ -247,8 +247,9 @@ def test_a_flow_is_refitted_between_clean_readings_far_more_closely_than_shootin
     samples = Setup.of(keeping(RUNS, SAMPLE % 4 == 0), None).everything
     rough = [*annealed(samples, None, generator)][-1].law
     sharp = between_readings(rough, samples, generator)
-    before, after = (1 - oc.score(as_model(flow, samples), RUNS).n_step for flow in (rough, sharp))
-    assert after < before / 10
+    before, after = (oc.score(as_model(flow, samples), RUNS) for flow in (rough, sharp))
+    assert 1 - after.n_step < (1 - before.n_step) / 10
+    assert 1 - after.output < (1 - before.output) / 10
     never_together = keeping(RUNS, (SAMPLE + np.array([0, 1])) % 2 == 0)
     assert between_readings(rough, Setup.of(never_together, None).everything, generator) is None
 

@@ -62,7 +62,8 @@ def test_the_rest_of_the_library_takes_hidden_states(hidden, tmp_path):
     assert oc.score(model, test) == oc.score(hidden, test)
     assert "hidden states" in repr(model)
     bands = oc.forecast_bands(model, valve(2, noise=0.02), steps=50)
-    assert np.median(bands.outputs) == pytest.approx(1.645 * 0.02, rel=0.3)
+    # From 23 independent forecasts, a 90 % band holds 94 % of their errors: 1.88 deviations.
+    assert np.median(bands.outputs) == pytest.approx(1.88 * 0.02, rel=0.2)
     forecast = model.predict_from(test).outputs.ravel()
     drawn = [line.get_ydata() for line in oc.plots.forecast(model, test).axes[0].lines]
     assert any(np.array_equal(curve, forecast) for curve in drawn)
@@ -136,6 +137,17 @@ def test_a_position_is_forecast_beyond_where_it_has_been():
     model = oc.fit_state_space(motor(0, 0).with_noise(0.01), hidden=1)
     near, far = (model.predict_from(motor(1, start)).outputs for start in (0, 100))
     assert_allclose(far - near, 100, atol=0.5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_units_leave_the_linear_law_for_a_sensor_that_saturates(seed):
+    def titration(seed):
+        u = np.random.default_rng(seed).uniform(-1, 1, 125).repeat(8)
+        x = lfilter([0, 0.05, 0.05], [1, -1.5, 0.6], u)
+        return oc.Trajectories(None, np.tanh(4 * x) + 0.3 * x, inputs=u)
+
+    model = oc.fit_state_space(titration(5).with_noise(0.03), hidden=2, seed=seed)
+    assert error(model, titration(6)) < 0.05  # a linear law has 0.25
 
 
 def lags(seed, gain=2.0, samples=400):

@@ -5,11 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import ocbook as oc
-from ocbook.applied.simulator.guesses import Form, on_window, with_hidden_states, with_units
+from ocbook.applied.autofit import law_folds
+from ocbook.applied.simulator.enlarging import with_units
+from ocbook.applied.simulator.guesses import Form, on_window, with_hidden_states
 from ocbook.applied.simulator.record import Record
-from ocbook.applied.simulator.shooting import Shooting
+from ocbook.applied.simulator.shooting import Shooting, refined
 from ocbook.applied.simulator.subspace import PastProjection
 from ocbook.core.fitting.samples import Samples
 
@@ -65,3 +68,32 @@ def test_any_weights_leave_the_resting_point_at_rest(fit):
     s, u = fit.law.decode(fit.rest[None, : fit.law.size]), REST[1][None]
     assert_allclose(s[0, :2], REST[0])
     assert_allclose(fit.model.step(s, u), s, atol=1e-9)
+
+
+@pytest.fixture
+def shot():
+    """A linear law with two hidden states, after shooting on a third-order plant."""
+    generator = np.random.default_rng(0)
+    u = generator.normal(size=3000)
+    y = lfilter([0, 1, 0.5], np.poly([0.9, 0.6, -0.3]), u) + 0.1 * generator.normal(size=3000)
+    record = Record.of(Samples.of(oc.Trajectories(None, y, inputs=u)))
+    return refined(with_hidden_states(PastProjection.of(record, 8), 2, Form(8)), STEPS, 600, 2)
+
+
+def test_new_units_start_from_the_same_forecasts_in_white_coordinates(shot):
+    larger = with_units(shot, 4, np.random.default_rng(0))
+    windows = shot.model.view(shot.record.windows)
+    given = windows.states(STARTS + 8), windows.u[windows.ahead(STARTS + 8, STEPS)]
+    assert_allclose(larger.model.rollout(*given)[1], shot.model.rollout(*given)[1], atol=1e-6)
+    assert_allclose(larger.observer.spread[1:], np.eye(3)[1:], atol=0.01)
+
+
+def test_a_last_refinement_that_spoils_the_long_forecasts_is_dropped(shot, monkeypatch):
+    def spoiled(fit, horizon, samples, rounds):
+        weights = fit.law.weights * (1.05 if samples == law_folds.FINAL else 1)
+        return replace(fit, law=fit.law.with_weights(weights))
+
+    monkeypatch.setattr(law_folds, "refined", spoiled)
+    folds = law_folds.LawFolds(shot.record, None, 8)
+    kept = folds.refitted(folds.candidate("linear", [shot, shot], None))
+    assert_allclose(kept.law.weights, shot.law.weights)

@@ -20,7 +20,7 @@ TIME_SCALES, STEPS = 4, 160
 TRIAL, FINAL = 6000, 30_000  # samples in the stretches of a candidate, and of the winner
 STRESS, WILD = 1.5, 100  # inputs this much stronger must not drive a state this many deviations
 FLOOR = 0.05  # under each block's error, as a share of the mean error
-STUCK = 4  # times the closest fit's error, beyond which a fit has no vote
+STUCK = 4  # times the closest fit's error, beyond which a fit has gone astray
 HOPELESS = 2  # times a rival's error, at which the remaining folds are not worth fitting
 
 
@@ -127,6 +127,24 @@ class LawFolds:
                 return Candidate(name, found, parts + rival.parts[len(parts) :])
         return Candidate(name, found, parts)
 
+    def from_random(
+        self, name: str, base: Candidate, start: Callable[[LawFit], LawFit], rival: Candidate | None
+    ) -> Candidate:
+        """Shot from a random ``start`` at each of the base's fits.
+
+        Some bases are traps, so a fold that is stuck tries again from the base that did best.
+        """
+        found = self.candidate(name, (self.shot(start(fit), 4) for fit in base.fits), rival)
+        fits = list(found.fits)
+        errors = np.array([fit.error for fit in fits])
+        stuck = np.flatnonzero(errors > STUCK * errors.min())
+        if not len(stuck) or len(fits) < len(base.fits):
+            return found
+        for k in stuck:
+            other = replace(base.fits[errors.argmin()], record=fits[k].record)
+            fits[k] = min(fits[k], self.shot(start(other), 4), key=lambda fit: fit.error)
+        return self.candidate(name, fits, rival)
+
     def errors(self, fit: LawFit) -> Errors:
         """The errors of its free runs on samples that it has not seen. Infinite if it explodes."""
         record = self.validation or fit.record
@@ -157,28 +175,40 @@ class LawFolds:
         """Its fits to this record, with nothing held out, the closest first."""
         if candidate.again:
             return [candidate.again(record)]
-        starts = [replace(fit, record=record, found=None) for fit in candidate.fits]
+        caution = float(np.median([fit.caution for fit in candidate.fits]))
+        starts = [
+            replace(fit, record=record, found=None, caution=caution) for fit in candidate.fits
+        ]
         return sorted((self.shot(fit, 2) for fit in starts), key=lambda fit: fit.error)
 
     def refitted(self, candidate: Candidate) -> LawFit:
-        """The fit to the whole record. Each fold's fit is one start."""
-        fits = self.carried_over(candidate, self.record)
-        close = [fit for fit in fits if fit.error <= STUCK * fits[0].error]
+        """The fit to the whole record. Each fold's fit is one start.
+
+        A slow instability hides within a stretch, so they are judged by the longer free runs.
+        """
+        errors = {fit: float(self.errors(fit)) for fit in self.carried_over(candidate, self.record)}
+        least = min(errors.values())
+        if least == np.inf:
+            sound = (fit for fit in candidate.fits if float(self.errors(fit)) < np.inf)
+            return next(sound, next(iter(errors)))
+        close = [fit for fit, error in errors.items() if error <= STUCK * least]
         if len(close) > 2:
-            fits.insert(0, self._central(close))
-        elif not candidate.again:
-            fits.insert(0, refined(fits[0], self.horizon, FINAL, 12))
-        sound = (fit for fit in (*fits, *candidate.fits) if float(self.errors(fit)) < np.inf)
-        return next(sound, fits[0])
+            return self._central(close)
+        if candidate.again:
+            return close[0]
+        final = refined(close[0], self.horizon, FINAL, 12)
+        return final if float(self.errors(final)) <= STUCK * least else close[0]
 
     def risk(self, candidate: Candidate) -> float:
         """The error held out, plus the fits' variance under inputs that the state does not explain.
 
-        Those are the record's, with the same values added in a random order.
+        Those are the record's, mixed with the same values in a random order. They are no stronger,
+        or every law's variance would be that of its extrapolation.
         """
 
         def disturbed(v: Array) -> Array:
-            return v + np.random.default_rng(0).permutation(v - v.mean(axis=0))
+            change = v - v.mean(axis=0)
+            return v - change + (change + np.random.default_rng(0).permutation(change)) / np.sqrt(2)
 
         variance = np.median(self._departures(candidate.fits, disturbed))
         return float(candidate.errors) + float(variance)

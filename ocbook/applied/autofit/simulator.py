@@ -202,7 +202,7 @@ def _knees(samples: Samples, share: float = 1.0) -> Array | None:
 def _sharpened(flow: Simulator, scorer: Scorer, generator: np.random.Generator) -> Simulator:
     """Where the states are read free of noise, the flow refitted from each reading to the next."""
     paths = flow.paths
-    if paths is None or flow.floor[: paths.law.moved].max() > DETERMINED**2:
+    if paths is None or flow.floor[: paths.law.moved].mean() > DETERMINED**2:
         return flow
     if (law := between_readings(paths.law, paths.samples, generator)) is None:
         return flow

@@ -12,14 +12,8 @@ import numpy as np
 from ocbook.applied.autofit.checks import require_room
 from ocbook.applied.autofit.comparison import GOOD_ENOUGH
 from ocbook.applied.autofit.law_folds import FINAL, FOLDS, Candidate, LawFolds
-from ocbook.applied.simulator.guesses import (
-    MOST_FREE,
-    Form,
-    on_window,
-    with_cubes,
-    with_hidden_states,
-    with_units,
-)
+from ocbook.applied.simulator.enlarging import with_cubes, with_units
+from ocbook.applied.simulator.guesses import MOST_FREE, Form, on_window, with_hidden_states
 from ocbook.applied.simulator.law_fit import LawFit
 from ocbook.applied.simulator.record import Record
 from ocbook.applied.simulator.subspace import PastProjection
@@ -34,6 +28,7 @@ MOST_WEIGHTS, READINGS_PER_WEIGHT = 700, 3  # of a candidate that nobody asked f
 MOST_SHOT = 3000  # weights; the cost of a step grows as their square
 LASTING = 8  # a mode that dies away fewer times than this in a run may be an integrator
 DARING = 4  # times less error than its rival's, for which a law may be wilder off the data
+LUCK = 1.5  # the ratio of errors that two random starts of the same law often have
 PERFECT = 1e-12
 
 
@@ -79,12 +74,15 @@ class Structures:
     def of_hidden(self, hidden: int | None) -> Candidate:
         """The best law with so many hidden states, or with any number."""
         leader = self.linear(hidden)
-        orders = self._orders(hidden)
-        if float(leader.errors) <= PERFECT or not (network := self._network(leader, orders)):
+        networks = self._networks(leader, self._orders(hidden))
+        if float(leader.errors) <= PERFECT or not (first := next(networks, None)):
             return leader
+        cubic = self._cubic(first) if hidden is None else None
+        if cubic and float(cubic.errors) <= PERFECT:
+            return cubic
+        *_, network = first, *networks
         if not self._is_worthwhile(network, leader):
             return leader
-        cubic = self._cubic(network) if hidden is None else None
         if cubic and DARING * float(cubic.errors) < float(network.errors):
             return cubic
         return self._widened(self._steadier(network, leader))
@@ -101,8 +99,8 @@ class Structures:
         orders = [each for each in ORDERS if self._is_affordable(each) or not each]
         return sorted({min(each, most) for each in (orders if hidden is None else [hidden])})
 
-    def _network(self, linear: Candidate, orders: list[int]) -> Candidate | None:
-        """The best law with tanh units. Its order rises for as long as that pays.
+    def _networks(self, linear: Candidate, orders: list[int]) -> Iterator[Candidate]:
+        """The best law with tanh units so far, at each order. That rises for as long as it pays.
 
         The errors of a linear law hide the weaker states, so its order is only a place to begin.
         """
@@ -113,31 +111,33 @@ class Structures:
         order = 1 if lasting else min(max(known, 1), FIRST_ORDER)
         order = min(orders, key=lambda each: abs(each - order))
         kinds = sorted({lasting, ()}, reverse=True)
-        leader = None
         if self._linear_of(order, kinds[0]).errors.beats(self._linear_of(order).errors):
             kinds = kinds[:1]
-        # One poor start must not end the search, where so long a record leaves much to gain.
-        patience = 1 if len(self._record.x) > FINAL else 0
+        firsts = [new for kind in kinds for new in self._with_units(self._linear_of(order, kind))]
+        if not firsts:
+            return
+        yield (leader := self._safest(firsts))
+        failures = 0  # one poor start must not end the search
         while True:
-            previous = leader
-            for integrators in kinds:
-                found = self._with_units(self._linear_of(order, integrators), leader)
-                leader = self._best([leader, *found]) if leader else next(found, None)
-            if leader is None:
-                return None
-            kinds = [self._integrators(leader)]
-            higher = [each for each in orders if each > order]
-            if leader is previous:
-                patience -= 1
-            else:
-                patience = max(patience, 0)
-            pays = patience >= 0 and leader.errors.beats(self._linear_of(order).errors)
-            if pays and higher and n + higher[0] <= 2 * MOST_FREE:
+            higher = [each for each in orders if order < each <= 2 * MOST_FREE - n]
+            if failures < 2 and higher and leader.errors.beats(self._linear_of(order).errors):
                 order = higher[0]
             elif order < known <= MOST_FREE - n:  # dead time gains nothing until it all fits in
                 order = known
             else:
-                return leader
+                return
+            base = self._linear_of(order, self._integrators(leader))
+            new = next(self._with_units(base, leader), leader)
+            if new.errors.beats(leader.errors) and LUCK * float(new.errors) < float(leader.errors):
+                yield (leader := new)
+            else:
+                failures += 1
+
+    def _safest(self, candidates: list[Candidate]) -> Candidate:
+        """The first, unless the last should clearly do better under new inputs."""
+        first, last = candidates[0], candidates[-1]
+        safer = last is not first and LUCK * self.trials.risk(last) < self.trials.risk(first)
+        return last if safer else first
 
     def _steadier(self, network: Candidate, linear: Candidate) -> Candidate:
         """That law, or one whose inputs act linearly, whichever should do better under new inputs.
@@ -149,9 +149,9 @@ class Structures:
             return network
         base = self._linear_of(network.fits[0].model.hidden, self._integrators(network))
         most = DARING * (float(network.errors) + GOOD_ENOUGH)
-        for affine in self._with_units(base, None, affine=True):
+        for affine in self._with_units(base, affine=True):
             if float(affine.errors) < most and self._is_worthwhile(affine, linear):
-                return min(network, affine, key=self.trials.risk)
+                return self._safest([network, affine])
         return network
 
     @property
@@ -244,17 +244,19 @@ class Structures:
         return tuple(np.flatnonzero(~outer.any(axis=0)).tolist())
 
     def _with_units(
-        self, base: Candidate, rival: Candidate | None, affine: bool = False
+        self, base: Candidate, rival: Candidate | None = None, affine: bool = False
     ) -> Iterator[Candidate]:
         """That law with more tanh units, if the record can afford them."""
         have = sum(map(len, base.fits[0].law.rate.layers))
         affine = affine or _is_affine(base.fits[0])
         for units in [have] if have else [UNITS, UNITS // 2]:
-            starts = [with_units(fit, units, self.generator, affine) for fit in base.fits]
-            if starts[0].count <= self._most_weights and have + units <= MOST_UNITS:
+            enlarged = partial(with_units, units=units, generator=self.generator, affine=affine)
+            if enlarged(base.fits[0]).count <= self._most_weights and have + units <= MOST_UNITS:
                 seen = " of the states" if affine else ""
                 name = f"{have + units} tanh units{seen}, {_form_of(base)}"
-                yield self._candidate(name, (self.trials.shot(fit, 4) for fit in starts), rival)
+                if name not in self.tried:
+                    self.tried[name] = self.trials.from_random(name, base, enlarged, rival)
+                yield self.tried[name]
                 return
 
     def _widened(self, leader: Candidate) -> Candidate:

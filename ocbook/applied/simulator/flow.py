@@ -71,7 +71,7 @@ def flows(
     n = len(samples.states)
     pairs = draw_pairs(samples, TYPICAL, generator)
     law = _untrained(samples, pairs, knees, generator)
-    sensors = _sensors(law, samples, pairs, generator, **options)
+    sensors = _sensors(law, samples, np.arange(len(windows.x)), pairs, generator, **options)
 
     # One fine step says little of slow changes, so take a coarse one, if the inputs hold.
     steady = _is_steady(windows, pairs, samples.coarse_step)
@@ -141,11 +141,11 @@ def between_readings(law: Law, samples: Samples, generator: np.random.Generator)
     if not len(rows) or not len(rows := rows[_is_steady(windows, rows, span)]):
         return None
     rows = _chosen(law, windows, rows, windows.firsts, len(samples.states), generator)
-    # With so few pairs, a channel that could earn more weight would take it all.
-    *_, rate = _rates(
-        law, windows, rows, span, floor=1e3, accelerations=ACCELERATIONS, damping=1e-6
-    )
-    return replace(law, rate=rate)
+    options = {"accelerations": ACCELERATIONS, "damping": 1e-6}
+    *_, rate = _rates(law, windows, rows, span, **options)
+    # The sensor was fitted to paths, which may have drifted from the readings to suit it.
+    *_, sensor = law.sensor, *_sensors(law, samples, read, windows.firsts, generator, **options)
+    return replace(law, rate=rate, sensor=sensor)
 
 
 def is_read(windows: Windows, rows: Array, span: int) -> Array:
@@ -199,15 +199,20 @@ def _rates(law: Law, windows: Windows, rows: Array, span: int, **options: Any) -
 
 
 def _sensors(
-    law: Law, samples: Samples, rare: Array, generator: np.random.Generator, **options: Any
+    law: Law,
+    samples: Samples,
+    rows: Array,
+    rare: Array,
+    generator: np.random.Generator,
+    **options: Any,
 ) -> Iterator[Terms]:
-    """Ever better sensors for some readings of each output."""
+    """Ever better sensors for some of these rows, if each output was read at any."""
     windows = samples.windows
-    p = len(samples.outputs)
-    if not p:
+    read = [rows[~np.isnan(y)] for y in windows.y[rows].T]
+    if not min(map(len, read), default=0):
         return iter(())
-    read = (_unguessed(windows, np.flatnonzero(~np.isnan(y)), 0) for y in windows.y.T)
-    chosen = [_chosen(law, windows, rows, rare, p**2, generator) for rows in read]
+    read = [_unguessed(windows, each, 0) for each in read]
+    chosen = [_chosen(law, windows, each, rare, len(read) ** 2, generator) for each in read]
     rows = np.unique(np.hstack(chosen))
     z, v = encoded(law, windows, rows)
     free = is_free(law, samples)
@@ -227,14 +232,12 @@ def _regressed(
     target: Array,
     values: Callable[[Terms], Array],
     gradients: Callable[[Terms], Array],
-    floor: float = EXACT,
     **options: Any,
 ) -> Iterator[Terms]:
     """Ever better terms for the targets that are not NaN.
 
     The error is the geometric mean of the channels' errors, as the likelihood has it when each has
-    its own noise. So a noisy channel takes no precision from the others. Channels whose errors are
-    below ``floor`` weigh alike.
+    its own noise. So a noisy channel takes no precision from the others.
     """
     known = ~np.isnan(target)
     emphasis = np.ones(target.shape[1])
@@ -243,7 +246,7 @@ def _regressed(
         nonlocal emphasis
         terms = first.with_weights(weights)
         misfits = np.where(known, target - values(terms), 0)
-        variances = np.sum(misfits**2, axis=0) / known.sum(axis=0) + floor
+        variances = np.sum(misfits**2, axis=0) / known.sum(axis=0) + EXACT
         emphasis = np.sqrt(np.exp(np.log(variances).mean()) / variances)
         return (misfits * emphasis).ravel(), terms
 

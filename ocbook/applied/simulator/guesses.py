@@ -1,8 +1,7 @@
-"""First laws by least squares on single steps, and larger laws that start where a smaller ended."""
+"""First laws, by least squares on single steps."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +14,6 @@ from ocbook.applied.simulator.subspace import REGRESSED, PastProjection
 from ocbook.applied.simulator.terms import Terms
 from ocbook.core.base import Array
 from ocbook.core.data.subsets import at_random
-from ocbook.core.dictionaries import Polynomial
 
 LINEAR_WIDTH = 10  # the prior deviation of a linear weight, in typical changes of its state
 MOST_FREE = 10  # hidden states whose weights on one another are free
@@ -60,7 +58,8 @@ def with_hidden_states(subspace: PastProjection, hidden: int, form: Form) -> Law
         fit = replace(fit, width=replace(fit.width, rate=Terms(outer)))
     missed = later - z - fit.law.rate(e)
     noise = np.mean((record.x[rows] - z[:, :n]) ** 2, axis=0)
-    return replace(fit, observer=observer_of(z, missed.T @ missed / len(z), noise)).stabilised()
+    observer = observer_of(z, missed.T @ missed / len(z), noise, rest)
+    return replace(fit, observer=observer).stabilised()
 
 
 def on_window(record: Record, dictionary: Any, seen: int, form: Form) -> LawFit:
@@ -115,11 +114,11 @@ def _regressed(
     sizes[: e.shape[1]] = 1
     acting = ~np.isin(np.arange(len(sizes)), form.integrators) / sizes
     moving = terms if rest is None else terms - law.rate.terms(rest[None], [])
-    changes = np.sqrt(np.mean(change**2, axis=0))
+    moves = change.T @ change / len(change)
     rate = _solved(moving * acting, change) * acting
     # Only an output that answers an input at once has a weight on it.
     free = np.zeros_like(law.sensor.outer)
-    free[:, law.size : len(law.scale)] = _instant(record)[:, None] * (record.D != 0)
+    free[:, law.size : len(law.scale)] = record.instant[:, None] * (record.D != 0)
     free *= rest is None or not record.outputs_only
     sensor = law.sensor.outer
     if not record.outputs_only:
@@ -128,17 +127,11 @@ def _regressed(
         sensor = sensor + _solved(terms * undriven, outputs) * undriven
         free = free + undriven
     law = law.with_weights(np.append(rate, sensor))
-    width = law.with_weights(LINEAR_WIDTH * np.append(np.outer(changes, acting), free))
+    of_rate = np.outer(np.sqrt(moves.diagonal()), acting)
+    width = law.with_weights(LINEAR_WIDTH * np.append(of_rate, free))
     variance = np.ones(record.readings.shape[1])
-    fit = LawFit(
-        record, law, law, width, None, form.history, changes, variance, 1, rest, form.damped
-    )
+    fit = LawFit(record, law, law, width, None, form.history, moves, variance, 1, rest, form.damped)
     return replace(fit, law=fit.at_rest(law))
-
-
-def _instant(record: Record) -> Array:
-    """How far each output moves with the inputs at once."""
-    return np.linalg.norm(record.D, axis=1)
 
 
 def _solved(regressors: Array, targets: Array) -> Array:
@@ -148,69 +141,3 @@ def _solved(regressors: Array, targets: Array) -> Array:
     columns = zip(targets.T, ~np.isnan(targets.T), strict=True)
     rows = [np.linalg.lstsq(regressors[read], y[read], 1e-10)[0] for y, read in columns]
     return np.reshape(rows, (-1, regressors.shape[1]))
-
-
-def with_units(
-    fit: LawFit, units: int, generator: np.random.Generator, affine: bool = False
-) -> LawFit:
-    """With more tanh units, which have no effect as yet. Their prior is centred where they start.
-
-    The sensor gets some too, unless it only repeats the states. If ``affine``, no unit sees an
-    input, so the inputs act linearly however strong they are.
-    """
-    law = fit.law
-    record = fit.record
-    acting = np.ones(len(law.scale) + 1)
-    acting[: record.x.shape[1]] = fit.width.rate.outer[:, : record.x.shape[1]].any(axis=0)
-    acting[law.size : -1] = not affine
-
-    fit = _widened(fit, "rate", _random_layer(units, acting, generator), fit.changes)
-    instant = record.D.any() and not affine
-    if not len(record.D) or (
-        record.outputs_only and not (instant and fit.observer and fit.rest is None)
-    ):
-        return fit
-    acting[law.size : -1] = instant
-    sizes = _instant(record) if record.outputs_only else np.ones(len(record.D))
-    return _widened(fit, "sensor", _random_layer(units // 2, acting, generator), sizes)
-
-
-def _random_layer(units: int, acting: Array, generator: np.random.Generator) -> Array:
-    """Weights on the acting entries of e, under which each unit bends within the data."""
-    layer = generator.normal(size=(units, len(acting))) * acting
-    layer /= np.sqrt(max(acting[:-1].sum(), 1))
-    layer[:, -1] = generator.normal(size=units)
-    return layer
-
-
-def _widened(fit: LawFit, part: str, layer: Array, sizes: Array) -> LawFit:
-    """With these units in the rate or the sensor. ``sizes`` are their effects' prior widths."""
-
-    def with_more(terms: Terms, is_width: bool) -> Terms:
-        columns = np.tile(sizes[:, None] * is_width, len(layer))
-        inner = np.vstack([*terms.layers, layer != 0 if is_width else layer]).astype(float)
-        return replace(terms, outer=np.hstack([terms.outer, columns]), layers=(inner,))
-
-    return _each(fit, part, with_more)
-
-
-def with_cubes(fit: LawFit) -> LawFit:
-    """A linear law, with the squares and cubes of its states as further terms."""
-    seen = fit.law.moved
-    phi = Polynomial(3).build(np.outer([-1, 1], np.ones(seen)))
-
-    def with_more(terms: Terms, is_width: bool) -> Terms:
-        columns = np.tile(fit.changes[:, None] * is_width, len(phi))
-        return Terms(
-            np.hstack([terms.outer, columns]), (), (phi,), np.eye(seen, terms.outer.shape[1])
-        )
-
-    return _each(fit, "rate", with_more)
-
-
-def _each(fit: LawFit, part: str, change: Callable[[Terms, bool], Terms]) -> LawFit:
-    """The same change in the rate or the sensor of the law and of its prior."""
-    laws: dict[str, Any] = {name: getattr(fit, name) for name in ("law", "centre", "width")}
-    for name, law in laws.items():
-        laws[name] = replace(law, **{part: change(getattr(law, part), name == "width")})
-    return replace(fit, **laws)

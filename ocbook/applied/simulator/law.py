@@ -109,7 +109,7 @@ class Law(Immutable):
         return terms[:, :width].swapaxes(1, 2).copy()
 
     def step_slopes(
-        self, z: Array, v: Array, samples: int = 1, of_weights: bool = False
+        self, z: Array, v: Array, of_weights: bool = False
     ) -> tuple[Array, Array, Array]:
         """``step``, and its derivatives by (z, v) and by the rate's weights.
 
@@ -118,7 +118,7 @@ class Law(Immutable):
         e = joined(z, v)
         moved = self.moved
         after = np.empty_like(z, dtype=float)
-        path = np.empty((len(e), samples * self.substeps, e.shape[1]))
+        path = np.empty((len(e), self.substeps, e.shape[1]))
         self._advance(e, after, path.shape[1], path)
         slopes = self.rate.slopes(path.reshape(-1, e.shape[1]))
         slopes = slopes.reshape(*path.shape[:2], moved, -1)

@@ -13,10 +13,13 @@ from ocbook.applied.simulator.record import Record
 from ocbook.applied.simulator.stability import least_change
 from ocbook.applied.simulator.state_space import StateSpaceModel
 from ocbook.applied.simulator.stretches import Stretches
+from ocbook.applied.simulator.terms import Terms
 from ocbook.core.base import Array
 
 ROUNDING = 1e-24  # a variance, in training variances
 FINEST = 1e-13  # the same for an observer, whose covariances are differences of numbers near 1
+# New units get a round with its inverse, or the prior would switch them off before they helped.
+MOST_CAUTION = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +29,14 @@ class LawFit:
     Attributes:
         centre, width: Laws whose weights are the prior means and deviations. Zero width fixes one.
         observer, history: What finds the state, and from how many samples.
-        changes: How far each state typically moves in a step.
+        moves: The mean outer product of the states' changes in a step.
         variance: That of the errors in each kind of reading, as far as it is known.
         memory: How many errors in a row are worth one independent one.
         rest: An e at which nothing may change.
         damped: Whether the linear part must not grow.
         found: The rows at which stretches last began, and z there.
+        caution: How many times greater its errors are on held-out readings. The prior takes those
+            for the noise, or else the closer a law followed a short record, the freer it would be.
     """
 
     record: Record
@@ -40,12 +45,13 @@ class LawFit:
     width: Law
     observer: Observer | None
     history: int
-    changes: Array
+    moves: Array
     variance: Array
     memory: float = 1.0
     rest: Array | None = None
     damped: bool = False
     found: tuple[Array, Array] | None = None
+    caution: float = 1.0
 
     @cached_property
     def model(self) -> StateSpaceModel:
@@ -56,6 +62,17 @@ class LawFit:
     def count(self) -> int:
         """How many weights are free."""
         return int(np.count_nonzero(self.width.weights))
+
+    @property
+    def changes(self) -> Array:
+        """How far each state typically moves in a step."""
+        return np.sqrt(self.moves.diagonal())
+
+    @property
+    def deviations(self) -> Array:
+        """The prior's, of each weight. They are ``width``, but for units that have grown."""
+        law, width = self.law, self.width
+        return np.append(_grown(width.rate, law.rate), _grown(width.sensor, law.sensor))
 
     @property
     def error(self) -> float:
@@ -135,22 +152,42 @@ class LawFit:
         if not np.isfinite(variance.sum() + np.sum(z**2)):
             return replace(self, variance=np.full_like(variance, np.inf))
         fit = replace(self, law=law, variance=variance, memory=_memory(misfits / np.sqrt(variance)))
-        fit = replace(
-            fit, changes=np.sqrt(np.mean(moves**2, axis=0)), found=(stretches.rows[0], first)
-        )
+        fit = replace(fit, moves=moves.T @ moves / len(z), found=(stretches.rows[0], first))
+        caution = self.caution
+        if self.record.held.any():
+            unseen = self.record.stretches(stretches.rows[0], len(e) - 1, held=True)
+            caution = np.exp(np.log(_mean_squares(unseen.misfits(law, e)) / variance).mean())
+        fit = replace(fit, caution=float(np.clip(caution, 1, MOST_CAUTION)))
         if self.observer is None:
             return fit
         # Second differences keep a sensor's white noise. The rest is put down to the law.
         n = len(self.observer.noise)
         noise = np.minimum(_mean_squares(np.diff(misfits, 2, axis=0)) / 6, variance)[:n]
         share = np.mean(variance[:n] - noise) + 1e-3 * noise.mean()
-        return replace(fit, observer=observer_of(z, share * moves.T @ moves / len(z), noise))
+        return replace(fit, observer=observer_of(z, share * fit.moves, noise, self.rest))
 
 
-def observer_of(z: Array, process: Array, noise: Array) -> Observer:
-    """The observer of a law that visits these states."""
+def observer_of(z: Array, process: Array, noise: Array, rest: Array | None) -> Observer:
+    """The observer of a law that visits these states. It first guesses any resting point."""
+    mean = z.mean(axis=0) if rest is None else rest[: z.shape[1]]
     floor = FINEST * np.eye(z.shape[1])
-    return Observer(z.mean(axis=0), np.cov(z.T, bias=True) + floor, process + floor, noise + FINEST)
+    spread = (z - mean).T @ (z - mean) / len(z)
+    return Observer(mean, spread + floor, process + floor, noise + FINEST)
+
+
+def _grown(width: Terms, terms: Terms) -> Array:
+    """The widths, with each unit's raised by its own weights.
+
+    That gives the prior heavy tails, so a smooth plant may still have a few sharp corners.
+    """
+    if not terms.layers:
+        return width.weights
+    (inner,) = terms.layers
+    outer = width.outer.copy()
+    of_units = outer[:, -len(inner) :]
+    effects = terms.outer[:, -len(inner) :] / np.where(of_units > 0, of_units, np.inf)
+    of_units *= np.sqrt(1 + np.mean(effects**2, axis=0))
+    return np.append(outer, width.layers[0] * np.sqrt(1 + np.mean(inner**2, axis=1))[:, None])
 
 
 def _memory(misfits: Array) -> float:

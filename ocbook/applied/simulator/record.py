@@ -59,6 +59,11 @@ class Record:
         D = np.zeros((len(y), len(u))) if self.windows.D is None else self.windows.D
         return D * u.scale / y.scale[:, None]
 
+    @property
+    def instant(self) -> Array:
+        """How far each output moves with the inputs at once."""
+        return np.linalg.norm(self.D, axis=1)
+
     @cached_property
     def v(self) -> Array:
         """The inputs."""

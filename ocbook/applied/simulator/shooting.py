@@ -53,7 +53,7 @@ class Shooting:
         self.fit = fit
         self.stretches = stretches
         self.free = np.flatnonzero(fit.width.weights)
-        self.width = fit.width.weights
+        self.width = fit.deviations
         self.centre = fit.centre.weights
         self.read = ~np.isnan(stretches.targets)
         # Each kind of reading counts by its own precision, within limits.
@@ -74,7 +74,8 @@ class Shooting:
     def prior(self) -> Array:
         """The precision of each unknown, as ``marquardt`` takes it."""
         of_states = self.fit.memory * self.unit**2
-        return np.repeat([self.repeats, of_states], [len(self.free), self.root[:, 0].size])
+        of_weights = self.fit.caution * self.repeats
+        return np.repeat([of_weights, of_states], [len(self.free), self.root[:, 0].size])
 
     def solved(self) -> LawFit:
         """The fit after one round of Marquardt's steps."""

@@ -42,7 +42,7 @@ def forecast_root(fit: LawFit, horizon: int) -> Array | None:
         return None
     slopes, errors = np.split(by_frequency(series), [-1], axis=2)
     variance = fit.variance.min()
-    prior = share * variance * problem.repeats / problem.width[problem.free] ** 2
+    prior = share * variance * problem.prior[0] / problem.width[problem.free] ** 2
     draws = jackknife(slopes, errors, prior, variance)[:, 0]
     root = np.zeros((DRAWS + 1, len(problem.width)))
     root[:, problem.free] = np.vstack([draws, bias(slopes, errors, 1, prior)]) * np.sqrt(share)
