@@ -210,13 +210,13 @@ def pendulum(seed: int) -> dict[str, float]:
 
 
 def speed(seed: int) -> dict[str, float]:
-    """The time and memory of the online filter with 32 rows, and its agreement with a batch."""
+    """The online filter's time for three kinds of model, its memory, and its match with a batch."""
     model = oc.fit_direct(forced_runs(seed), oc.Radial(29), seed=seed)
     u = np.repeat(np.random.default_rng([seed, 3]).uniform(-1, 1, (1, 667, 1)), 3, axis=1)
     run = PLANT.simulate(initial=[[0.5, 0.5]], steps=2000, inputs=u).with_noise(0.02, seed=seed)
     online, states = oc.Filter(model), np.empty((2001, 2))
 
-    def follow() -> None:
+    def follow(online: oc.Filter = online) -> None:
         for k, (y, force) in enumerate(zip(run.outputs[0], u[0], strict=True)):
             online.update(y)
             states[k] = online.state
@@ -233,9 +233,16 @@ def speed(seed: int) -> dict[str, float]:
             follow()
             held.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
+        sensed = oc.Trajectories(None, run.outputs, inputs=u)
+        laws = {
+            "hidden states": oc.fit_state_space(sensed, hidden=1, seed=seed, progress=False),
+            "two layers": oc.fit_state_space(forced_runs(seed), seed=seed, progress=False),
+        }
+        extended = {name: timed(partial(follow, oc.Filter(laws[name])))[1] for name in laws}
     return {
         "rows of ψ": model.size,
         "ms per step": 1e3 * seconds / len(states),
+        **{f"ms per step, {name}": 1e3 * each / len(states) for name, each in extended.items()},
         "bytes gained per step": (held[1] - held[0]) / len(states),
         "difference from a batch": difference,
     }

@@ -1,4 +1,4 @@
-"""deepSI and jax-sysid on the Wiener-Hammerstein circuit, which takes them a quarter of an hour.
+"""deepSI and jax-sysid on the Wiener-Hammerstein circuit, which takes them some minutes.
 
 ocbook's own rows for this record are in the part ``driven``.
 """

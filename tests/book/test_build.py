@@ -9,7 +9,7 @@ import pytest
 
 from scripts import conventions, execute, search, stage
 from scripts.build import build
-from scripts.chapter import override
+from scripts.chapter import build_chapter, override
 from scripts.lint import lint
 from scripts.pages import ROOT, BookError, Page, contents, page_at
 from scripts.vary import vary
@@ -352,3 +352,31 @@ def test_a_page_has_one_name_however_its_path_is_spelt(tmp_path):
         assert page_at(str(path)).name == "book/index"
     with pytest.raises(BookError, match="outside"):
         page_at(str(tmp_path / "mine.md"))
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize(
+    ("overrides", "said", "failures"),
+    [
+        (["seed=6"], "were not checked", 0),
+        (["seed=6", "check_claims=false"], "were not checked", 0),
+        (["seed=6", "check_claims=true"], "were checked", 1),
+    ],
+)
+def test_a_reader_sees_whether_a_changed_page_was_checked(write, tab, overrides, said, failures):
+    page = write(START + cell(CLAIMS, FOLDED))
+    build_chapter(page, dict(map(override, overrides)))
+    (built,) = (page.root / "_build" / "chapters").glob("**/html/book/page.html")
+    tab.goto(built.as_uri())
+    assert said in tab.locator("article").inner_text()
+    assert tab.locator(".warning:visible", has_text="It is four: seed=6").count() == failures
+
+
+@pytest.mark.browser
+def test_a_reader_sees_a_sentence_in_place_of_a_part_without_its_data(write, tab, tmp_path):
+    os.environ["OCBOOK_DATA"] = str(tmp_path)
+    page = write(START + "## Measured\n<!-- needs the plates -->\n\n" + cell("1 / 0"))
+    build(page.root)
+    tab.goto((page.root / "_build/html/book/page.html").as_uri())
+    shown = tab.locator("article").inner_text()
+    assert "needs the measured plates" in shown and "1 / 0" not in shown

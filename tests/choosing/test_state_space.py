@@ -75,6 +75,13 @@ def test_the_rest_of_the_library_takes_hidden_states(hidden, tmp_path):
     assert settled == pytest.approx(np.tanh(3 * step) / step, rel=0.1)
 
 
+def test_a_filter_that_trusts_its_law_allows_for_the_noise_that_the_law_followed(hidden):
+    test = valve(1, noise=0.02)
+    filtered = oc.estimate_state(hidden, test.outputs[0], inputs=test.inputs[0])
+    misses = (filtered.states - valve(1).states[0])[50:] / filtered.std[50:]
+    assert 0.5 < np.sqrt(np.mean(misses**2)) < 2
+
+
 def test_ten_minutes_of_two_heaters_get_a_model_that_beats_least_squares(heaters):
     train, test = (
         oc.Trajectories(None, run.states[0][::5], inputs=run.inputs[0][::5])

@@ -27,7 +27,7 @@ from ocbook.applied.simulator.record import Record
 from ocbook.applied.simulator.state_space import StateSpaceModel
 from ocbook.applied.simulator.subspace import PastProjection, feedthrough
 from ocbook.applied.uncertainty.covariances import measure_uncertainty
-from ocbook.applied.uncertainty.law_errors import forecast_root, step_root
+from ocbook.applied.uncertainty.law_errors import followed_noise, forecast_root, step_root
 from ocbook.core.base import require_count
 from ocbook.core.data.matching import require_trajectories
 from ocbook.core.data.trajectories import Trajectories
@@ -118,6 +118,9 @@ def fit_state_space(
     uncertainty = measure_uncertainty(
         model, with_imputation_noise(train_runs, setup.imputation_errors, setup.everything), held
     )
+    if fit and uncertainty.unseen_variance is not None:
+        unseen = uncertainty.unseen_variance + followed_noise(fit[0])
+        uncertainty = replace(uncertainty, unseen_variance=unseen)
     root = forecast_root(*fit) if fit else step_root(model, setup.everything.windows)
     model = replace(model, choices=choices, uncertainty=replace(uncertainty, weight_root=root))
     return model if given else report_short_window(setup, train, model)

@@ -51,6 +51,16 @@ def forecast_root(fit: LawFit, horizon: int) -> Array | None:
     return np.array([each.model.law.weights for each in moved]) - fit.model.law.weights
 
 
+def followed_noise(fit: LawFit) -> Array | float:
+    """The variance that a law's states owe to the noise in its record: each weight takes one share.
+
+    No residual shows it, and it is nearly all the error of a filter that trusts its law.
+    """
+    if fit.observer is None:
+        return 0.0
+    return fit.observer.noise * fit.count / np.sum(~np.isnan(fit.record.readings))
+
+
 def _less_first_states(problem: Shooting) -> Array:
     """The slopes by the weights and then the errors, less what each stretch's start explains.
 

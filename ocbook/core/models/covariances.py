@@ -24,8 +24,8 @@ class Covariances(Immutable):
         sensor_variance: The part of it that is the sensor's own noise, (p,).
         early_readout, early_variance: The same as W_h and its error, on (z, 1), for the older
             samples of a window. Only the first window of a record needs them.
-        unseen_variance: How far each standardised state of a new run lies off all that the
-            training runs span, (n,). It is zero unless the states outnumber the runs.
+        unseen_variance: The error in each standardised state that no residual shows, (n,): what
+            lies off the span of few runs, and the noise that a law with an observer has followed.
         by_age: The variance of a step's error and then of each output's, as multiples of those
             above, (groups, 1 + p). The groups are a run's steps 0, 1 to 2, 3 to 6 and so on. Old
             files lack these two.
