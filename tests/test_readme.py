@@ -44,6 +44,9 @@ def test_the_measured_figures_are_the_recorded_ones():
     names = [row["name"] for row in driven if row["model"] == "ARX"]
     ratios = [median(errors(name, "fit_state_space")) / errors(name, "ARX")[0] for name in names]
     assert f"{geometric_mean(ratios):.2f} times the error" in README
+    ahead, behind = sum(r < 0.95 for r in ratios), sum(r > 1.05 for r in ratios)
+    level = len(ratios) - ahead - behind
+    assert f"on {ahead}, within 5 % on {level} and behind on {behind}." in README
     for name in ("Wiener-Hammerstein", "Silverbox", "tanks", "EMPS"):
         assert shown(errors(name, "fit_state_space"), *errors(name, "ARX")) in README
     look_up, _, *seeds = (row for row in plates if row["task"] == "second plate")
