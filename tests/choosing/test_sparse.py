@@ -260,3 +260,11 @@ def test_noise_that_few_readings_overstate_does_not_end_the_shooting():
     runs = keeping(oc.systems.Mems().simulate(100, seed=12), kept)
     model = oc.fit_direct(runs, progress=False)
     assert oc.score(model, oc.systems.Mems().simulate(40, seed=13)).n_step > 0.9999
+
+
+def test_clean_readings_that_shooting_takes_for_noisy_are_still_fitted_closely():
+    system = oc.systems.EXAMPLES["MEMS, light damping"]
+    runs = system.simulate(100, seed=3)
+    kept = np.arange(runs.lengths[0])[:, None] % 10 == 0
+    model = oc.fit_direct(keeping(runs, kept), progress=False)
+    assert oc.score(model, system.simulate(40, seed=13)).n_step > 0.9999

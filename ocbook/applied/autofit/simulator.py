@@ -200,15 +200,14 @@ def _knees(samples: Samples, share: float = 1.0) -> Array | None:
 
 
 def _sharpened(flow: Simulator, scorer: Scorer, generator: np.random.Generator) -> Simulator:
-    """Where the states are read free of noise, the flow refitted from each reading to the next."""
+    """Where the states may be free of noise, the flow refitted from each reading to the next."""
     paths = flow.paths
-    if paths is None or flow.floor[: paths.law.moved].mean() > DETERMINED**2:
+    if paths is None or flow.floor[: paths.law.moved].max() > GOOD_ENOUGH:
         return flow
     if (law := between_readings(paths.law, paths.samples, generator)) is None:
         return flow
-    # It fits the readings far more closely, so only a clear loss speaks against it.
     sharp = _validated(replace(paths, law=law), scorer)
-    return sharp if float(sharp.errors) < 2 * float(flow.errors) + DETERMINED**2 else flow
+    return sharp if float(sharp.errors) < float(flow.errors) + DETERMINED**2 else flow
 
 
 def _validated(paths: Paths, scorer: Scorer) -> Simulator:

@@ -141,7 +141,8 @@ def between_readings(law: Law, samples: Samples, generator: np.random.Generator)
     if not len(rows) or not len(rows := rows[_is_steady(windows, rows, span)]):
         return None
     rows = _chosen(law, windows, rows, windows.firsts, len(samples.states), generator)
-    options = {"accelerations": ACCELERATIONS, "damping": 1e-6}
+    # With so few pairs, a channel that could earn more weight would take it all.
+    options = {"floor": 1e3, "accelerations": ACCELERATIONS, "damping": 1e-6}
     *_, rate = _rates(law, windows, rows, span, **options)
     # The sensor was fitted to paths, which may have drifted from the readings to suit it.
     *_, sensor = law.sensor, *_sensors(law, samples, read, windows.firsts, generator, **options)
@@ -232,12 +233,14 @@ def _regressed(
     target: Array,
     values: Callable[[Terms], Array],
     gradients: Callable[[Terms], Array],
+    floor: float = EXACT,
     **options: Any,
 ) -> Iterator[Terms]:
     """Ever better terms for the targets that are not NaN.
 
     The error is the geometric mean of the channels' errors, as the likelihood has it when each has
-    its own noise. So a noisy channel takes no precision from the others.
+    its own noise. So a noisy channel takes no precision from the others. Channels whose errors are
+    below ``floor`` weigh alike.
     """
     known = ~np.isnan(target)
     emphasis = np.ones(target.shape[1])
@@ -246,7 +249,7 @@ def _regressed(
         nonlocal emphasis
         terms = first.with_weights(weights)
         misfits = np.where(known, target - values(terms), 0)
-        variances = np.sum(misfits**2, axis=0) / known.sum(axis=0) + EXACT
+        variances = np.sum(misfits**2, axis=0) / known.sum(axis=0) + floor
         emphasis = np.sqrt(np.exp(np.log(variances).mean()) / variances)
         return (misfits * emphasis).ravel(), terms
 
