@@ -12,7 +12,10 @@ from ocbook.applied.autofit.comparison import Errors
 from ocbook.applied.simulator.law_fit import LawFit
 from ocbook.applied.simulator.record import Record
 from ocbook.applied.simulator.shooting import refined
+from ocbook.applied.uncertainty.noise import without_misfit
 from ocbook.core.base import Array
+from ocbook.core.data.subsets import at_random
+from ocbook.core.fitting.samples import TYPICAL
 
 FOLDS, MOST_BLOCKS = 5, 20
 # A stretch spans the longer of these. Longer ones show slow errors, but cost more to simulate.
@@ -212,6 +215,14 @@ class LawFolds:
 
         variance = np.median(self._departures(candidate.fits, disturbed))
         return float(candidate.errors) + float(variance)
+
+    def free_input(self, fit: LawFit) -> float:
+        """The share of the inputs' variance that no smooth function of the law's state explains."""
+        starts = self.record.starts(self.horizon, MOST_BLOCKS, self.history)
+        e = fit.law.simulate(fit.belief(starts)[0], self.record.stretches(starts, self.horizon).v)
+        e = at_random(e.reshape(-1, e.shape[2]), TYPICAL // 4)
+        z, v = np.hsplit(e[:, :-1], [fit.law.size])
+        return float(np.mean(without_misfit(v, z) ** 2)) if np.isfinite(z).all() else 1.0
 
     def _central(self, fits: list[LawFit]) -> LawFit:
         """The fit that is nearest to their median under new inputs: the record's, reversed.

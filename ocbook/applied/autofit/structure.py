@@ -29,6 +29,7 @@ MOST_SHOT = 3000  # weights; the cost of a step grows as their square
 LASTING = 8  # a mode that dies away fewer times than this in a run may be an integrator
 DARING = 4  # times less error than its rival's, for which a law may be wilder off the data
 LUCK = 1.5  # the ratio of errors that two random starts of the same law often have
+TIED = 0.01  # of the inputs' variance: with less free of the state, their effect cannot be told
 PERFECT = 1e-12
 
 
@@ -151,7 +152,9 @@ class Structures:
         most = DARING * (float(network.errors) + GOOD_ENOUGH)
         for affine in self._with_units(base, affine=True):
             if float(affine.errors) < most and self._is_worthwhile(affine, linear):
-                return self._safest([network, affine])
+                # Where the tie is complete, all folds share one bias, which no variance shows.
+                tied = self.trials.free_input(network.fits[0]) < TIED
+                return affine if tied else self._safest([network, affine])
         return network
 
     @property
