@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 
 import ocbook as oc
 from ocbook.applied.autofit import law_folds
-from ocbook.applied.simulator.enlarging import with_units
+from ocbook.applied.simulator.enlarging import mean_of, with_units
 from ocbook.applied.simulator.guesses import Form, on_window, with_hidden_states
 from ocbook.applied.simulator.record import Record
 from ocbook.applied.simulator.shooting import Shooting, refined
@@ -97,3 +97,17 @@ def test_a_last_refinement_that_spoils_the_long_forecasts_is_dropped(shot, monke
     folds = law_folds.LawFolds(shot.record, None, 8)
     kept = folds.refitted(folds.candidate("linear", [shot, shot], None))
     assert_allclose(kept.law.weights, shot.law.weights)
+
+
+def test_the_mean_of_laws_steps_and_reads_as_their_mean():
+    generator = np.random.default_rng(0)
+    runs = oc.systems.Mems().simulate(5)
+    linear = on_window(Record.of(Samples.of(runs)), oc.Polynomial(1), 1, Form(1))
+    fits = []
+    for _ in range(3):
+        law = (fit := with_units(linear, 4, generator)).law
+        fits.append(replace(fit, law=law.with_weights(generator.normal(size=len(law.weights)))))
+    mean, z, v = mean_of(fits), generator.normal(size=(6, 2)), np.empty((6, 0))
+    assert_allclose(mean.law.step(z, v), np.mean([fit.law.step(z, v) for fit in fits], axis=0))
+    assert_allclose(mean.law.read(z, v), np.mean([fit.law.read(z, v) for fit in fits], axis=0))
+    assert len(mean.deviations) == len(mean.centre.weights) == len(mean.law.weights)

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ocbook.applied.autofit.comparison import Errors
+from ocbook.applied.simulator.enlarging import mean_of
 from ocbook.applied.simulator.law_fit import LawFit
 from ocbook.applied.simulator.record import Record
 from ocbook.applied.simulator.shooting import refined
@@ -196,7 +197,9 @@ class LawFolds:
             return next(sound, next(iter(errors)))
         close = [fit for fit, error in errors.items() if error <= STUCK * least]
         if len(close) > 2:
-            return self._central(close)
+            # Measured states give every fit the same coordinates, so that none need be picked.
+            shared = close[0].observer is None and close[0].law.rate.layers
+            return mean_of(close) if shared else self._central(close)
         if candidate.again:
             return close[0]
         final = refined(close[0], self.horizon, FINAL, 12)

@@ -76,6 +76,21 @@ def with_cubes(fit: LawFit) -> LawFit:
     return _each(fit, "rate", with_more)
 
 
+def mean_of(fits: list[LawFit]) -> LawFit:
+    """The mean of laws with tanh units and the same coordinates. It has all their units."""
+
+    def mean(part: str, role: str) -> Terms:
+        each = [getattr(getattr(fit, role), part) for fit in fits]
+        first = each[0].outer.shape[1] - sum(map(len, each[0].layers))
+        linear = sum(terms.outer[:, :first] for terms in each)
+        outer = np.hstack([linear, *(terms.outer[:, first:] for terms in each)]) / len(fits)
+        layers = zip(*(terms.layers for terms in each), strict=True)
+        return Terms(outer, tuple(map(np.vstack, layers)))
+
+    fit = _each(fits[0], "rate", lambda _, role: mean("rate", role))
+    return _each(fit, "sensor", lambda _, role: mean("sensor", role))
+
+
 def _each(fit: LawFit, part: str, change: Callable[[Terms, str], Terms]) -> LawFit:
     """The same change in the rate or the sensor of the law and of its prior."""
     laws: dict[str, Any] = {name: getattr(fit, name) for name in ("law", "centre", "width")}
