@@ -211,7 +211,8 @@ def pendulum(seed: int) -> dict[str, float]:
 
 def speed(seed: int) -> dict[str, float]:
     """The online filter's time for three kinds of model, its memory, and its match with a batch."""
-    model = oc.fit_direct(forced_runs(seed), oc.Radial(29), seed=seed)
+    train = forced_runs(seed)
+    model = oc.fit_direct(train, oc.Radial(29), seed=seed)
     u = np.repeat(np.random.default_rng([seed, 3]).uniform(-1, 1, (1, 667, 1)), 3, axis=1)
     run = PLANT.simulate(initial=[[0.5, 0.5]], steps=2000, inputs=u).with_noise(0.02, seed=seed)
     online, states = oc.Filter(model), np.empty((2001, 2))
@@ -236,7 +237,7 @@ def speed(seed: int) -> dict[str, float]:
         sensed = oc.Trajectories(None, run.outputs, inputs=u)
         laws = {
             "hidden states": oc.fit_state_space(sensed, hidden=1, seed=seed, progress=False),
-            "two layers": oc.fit_state_space(forced_runs(seed), seed=seed, progress=False),
+            "two layers": oc.fit_state_space(train, seed=seed, progress=False),
         }
         extended = {name: timed(partial(follow, oc.Filter(laws[name])))[1] for name in laws}
     return {

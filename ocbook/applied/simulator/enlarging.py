@@ -130,6 +130,10 @@ def _whitened(fit: LawFit, observer: Observer, acting: Array) -> LawFit:
     T = new[:moved, :moved]
     rate = Terms(T @ law.rate.outer @ old)
     mean = T @ observer.mean + new[:moved, -1]
+    found = None
+    if fit.found is not None:
+        rows, z = fit.found
+        found = rows, z @ new[: law.size, : law.size].T + new[: law.size, -1]
     return replace(
         fit,
         law=replace(law, rate=rate, sensor=Terms(law.sensor.outer @ old)),
@@ -138,6 +142,5 @@ def _whitened(fit: LawFit, observer: Observer, acting: Array) -> LawFit:
         ),
         moves=T @ fit.moves @ T.T,
         rest=None if fit.rest is None else new @ fit.rest,
-        found=fit.found
-        and (fit.found[0], fit.found[1] @ new[: law.size, : law.size].T + new[: law.size, -1]),
+        found=found,
     )
